@@ -1,0 +1,5 @@
+"""`python -m polyak`."""
+
+from polyak.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Learning rules as pure functions over one state, and the parts they share."""

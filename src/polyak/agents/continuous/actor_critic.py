@@ -1,0 +1,110 @@
+"""What the continuous rules have in common: critics fitted to a target, and an actor."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polyak import losses
+from polyak.agents.optimizer import Optimizer, Tracking, Trained
+from polyak.agents.td_loss import TDLoss
+from polyak.core.agent import Agent, Carry, TDErrors
+from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics, Spec, Struct, stored
+from polyak.networks.continuous import Critics, GaussianActor
+from polyak.networks.torsos import Design
+
+
+class ActorCriticState(Struct):
+    """The networks that every continuous rule has."""
+
+    actor: Trained = stored("actor")
+    critics: Trained[Critics] = stored("critic")
+
+
+State = TypeVar("State", bound=ActorCriticState)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """The choices that are made in the same way for every continuous rule."""
+
+    spec: Spec
+    actor_design: Design
+    critic_design: Design
+    num_critics: int
+    actor_optimizer: Optimizer
+    critic_optimizer: Optimizer
+    loss: TDLoss
+    tracking: Tracking
+    actor_sees_old_critics: bool
+
+    def new_critics(self, key: PRNGKeyArray, *, target: bool = True) -> Trained[Critics]:
+        """Freshly initialised critics."""
+        critics = Critics(self.spec, self.num_critics, self.critic_design, key)
+        return self.critic_optimizer.init(critics, target=target)
+
+    def new_gaussian_actor(self, key: PRNGKeyArray, *, target: bool = False) -> Trained:
+        """A freshly initialised stochastic actor."""
+        actor = GaussianActor(self.spec, self.actor_design, key)
+        return self.actor_optimizer.init(actor, target=target)
+
+    def fit_critics(
+        self,
+        critics: Trained[Critics],
+        key: PRNGKeyArray,
+        batch: Batch,
+        next_value: Float[Array, "batch #critics"],
+        clock: Clock,
+    ) -> tuple[Trained[Critics], TDErrors, Metrics]:
+        """One joint step down Σᵢ mean (Qᵢ − y)², where y = r + g·`next_value`."""
+        target = losses.td_target(
+            reward=batch.reward[:, None], discount=batch.discount[:, None], next_value=next_value
+        )
+
+        def loss(online: Critics) -> tuple[Array, Array]:
+            q = online(batch.obs, batch.action, key)
+            each = self.loss(q, jnp.broadcast_to(target, q.shape), batch.weight[:, None])
+            return each.sum(-1).mean(), q
+
+        critics, q, metrics = self.critic_optimizer.descend("critic", critics, loss, clock)
+        metrics |= {f"q{i + 1}": mean for i, mean in enumerate(q.mean(0))}
+        return critics, target - q, metrics | {"target": target.mean()}
+
+    def judges(self, before: Trained[Critics], after: Trained[Critics]) -> Critics:
+        """The critics that the actor's step follows."""
+        return (before if self.actor_sees_old_critics else after).online
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCritic(Agent[State]):
+    """An agent whose value is the mean of its critics."""
+
+    parts: Parts
+
+    def value(self, state: State, obs: Inputs, action: Actions) -> Float[Array, " batch"]:
+        return state.critics.online(obs, action).mean(-1)
+
+
+class GaussianActorCritic(ActorCritic[State]):
+    """An agent that acts with the tanh of a Gaussian."""
+
+    def act(self, state: State, obs: Inputs, mask: Mask) -> Actions:
+        mean, _ = state.actor.deployed(obs)
+        return jnp.tanh(mean)
+
+    def explore(
+        self, state: State, key: PRNGKeyArray, obs: Inputs, mask: Mask, carry: Carry, clock: Clock
+    ) -> tuple[Actions, Carry]:
+        action, _ = draw(state.actor.online(obs), key)
+        return action, carry
+
+
+def draw(
+    gaussian: tuple[Float[Array, "batch action"], Float[Array, "batch action"]], key: PRNGKeyArray
+) -> tuple[Float[Array, "batch action"], Float[Array, " batch"]]:
+    """A squashed sample from an actor's output, and its log-probability."""
+    mean, log_std = gaussian
+    noise = jax.random.normal(key, mean.shape, mean.dtype)
+    return losses.squashed_gaussian(mean=mean, log_std=log_std, noise=noise)

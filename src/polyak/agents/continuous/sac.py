@@ -1,0 +1,186 @@
+"""Soft actor-critic, in its final form and in its first, which has a value network."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polyak import losses
+from polyak.agents.continuous.actor_critic import (
+    ActorCriticState,
+    GaussianActorCritic,
+    Parts,
+    draw,
+)
+from polyak.agents.optimizer import Optimizer, Trained, every
+from polyak.core.agent import TDErrors
+from polyak.core.types import Batch, Clock, Metrics, stored
+from polyak.networks.continuous import Critics, GaussianActor, Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Temperature:
+    """The weight α of the entropy: fixed, or learnt so as to hold the entropy at a target."""
+
+    alpha: float
+    target_entropy: float | None
+    """None keeps α fixed."""
+    optimizer: Optimizer
+
+    def init(self) -> Trained | None:
+        """log α with its optimiser, if it is learnt."""
+        if self.target_entropy is None:
+            return None
+        return self.optimizer.init(jnp.float32(math.log(self.alpha)))
+
+    def value(self, log_alpha: Trained | None) -> Float[Array, ""]:
+        """α."""
+        return jnp.float32(self.alpha) if log_alpha is None else jnp.exp(log_alpha.online)
+
+    def update(
+        self, log_alpha: Trained | None, log_prob: Float[Array, " batch"], clock: Clock
+    ) -> tuple[Trained | None, Metrics]:
+        """One step towards the target entropy."""
+        if log_alpha is None or (entropy := self.target_entropy) is None:
+            return log_alpha, {}
+
+        def loss(online: Array) -> tuple[Array, None]:
+            return losses.temperature_loss(online, log_prob=log_prob, target_entropy=entropy), None
+
+        log_alpha, _, metrics = self.optimizer.descend("alpha", log_alpha, loss, clock)
+        return log_alpha, metrics
+
+
+class _Sampled(NamedTuple):
+    """What the actor's loss saw at fresh actions from the policy."""
+
+    log_prob: Float[Array, " batch"]
+    q: Float[Array, " batch"]
+
+
+def _improve(
+    parts: Parts,
+    actor: Trained,
+    judges: Critics,
+    key: PRNGKeyArray,
+    batch: Batch,
+    clock: Clock,
+    *,
+    alpha: Float[Array, ""],
+    output_penalty: float = 0.0,
+) -> tuple[Trained, _Sampled, Metrics]:
+    """One step down mean(α·log π − min Q)."""
+    network_key, noise_key = jax.random.split(key)
+
+    def loss(online: GaussianActor) -> tuple[Array, _Sampled]:
+        mean, log_std = online(batch.obs, network_key)
+        action, log_prob = draw((mean, log_std), noise_key)
+        q = judges(batch.obs, action).min(-1)
+        total = (alpha * log_prob - q).mean()
+        if output_penalty:
+            total += output_penalty * ((mean**2).mean() + (log_std**2).mean())
+        return total, _Sampled(log_prob, q)
+
+    actor, sampled, metrics = parts.actor_optimizer.descend("actor", actor, loss, clock)
+    metrics |= {"policy_q": sampled.q.mean(), "entropy": -sampled.log_prob.mean(), "alpha": alpha}
+    return actor, sampled, metrics
+
+
+class SACState(ActorCriticState):
+    log_alpha: Trained | None = stored("log_alpha")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACAgent(GaussianActorCritic[SACState]):
+    """Critics, actor, temperature, targets."""
+
+    temperature: Temperature
+    actor_delay: int
+
+    def init(self, key: PRNGKeyArray) -> SACState:
+        actor_key, critic_key = jax.random.split(key)
+        return SACState(
+            actor=self.parts.new_gaussian_actor(actor_key),
+            critics=self.parts.new_critics(critic_key),
+            log_alpha=self.temperature.init(),
+        )
+
+    def update(
+        self, state: SACState, key: PRNGKeyArray, batch: Batch, clock: Clock
+    ) -> tuple[SACState, TDErrors, Metrics]:
+        noise_key, critic_key, actor_key = jax.random.split(key, 3)
+        alpha = self.temperature.value(state.log_alpha)
+
+        action, log_prob = draw(state.actor.online(batch.next_obs), noise_key)
+        soft_value = state.critics.target(batch.next_obs, action).min(-1) - alpha * log_prob
+        critics, errors, metrics = self.parts.fit_critics(
+            state.critics, critic_key, batch, soft_value[:, None], clock
+        )
+        judges = self.parts.judges(state.critics, critics)
+
+        def improve(policy: tuple) -> tuple[tuple, Metrics]:
+            actor, log_alpha = policy
+            actor, sampled, of_actor = _improve(
+                self.parts, actor, judges, actor_key, batch, clock, alpha=alpha
+            )
+            log_alpha, of_alpha = self.temperature.update(log_alpha, sampled.log_prob, clock)
+            return (actor, log_alpha), of_actor | of_alpha
+
+        (actor, log_alpha), policy_metrics = every(
+            self.actor_delay, clock, improve, (state.actor, state.log_alpha)
+        )
+        critics = self.parts.tracking.follow(critics, clock)
+        return SACState(actor, critics, log_alpha), errors, metrics | policy_metrics
+
+
+class SACVState(ActorCriticState):
+    value: Trained[Network] = stored("value")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACVAgent(GaussianActorCritic[SACVState]):
+    """Critics, actor, value network, and the target of the value network alone."""
+
+    alpha: float
+    output_penalty: float
+
+    def init(self, key: PRNGKeyArray) -> SACVState:
+        actor_key, critic_key, value_key = jax.random.split(key, 3)
+        value = Network(self.parts.spec, 1, self.parts.critic_design, value_key)
+        return SACVState(
+            actor=self.parts.new_gaussian_actor(actor_key),
+            critics=self.parts.new_critics(critic_key, target=False),
+            value=self.parts.critic_optimizer.init(value, target=True),
+        )
+
+    def update(
+        self, state: SACVState, key: PRNGKeyArray, batch: Batch, clock: Clock
+    ) -> tuple[SACVState, TDErrors, Metrics]:
+        critic_key, actor_key, value_key = jax.random.split(key, 3)
+        critics, errors, metrics = self.parts.fit_critics(
+            state.critics, critic_key, batch, state.value.target(batch.next_obs), clock
+        )
+        actor, sampled, actor_metrics = _improve(
+            self.parts,
+            state.actor,
+            self.parts.judges(state.critics, critics),
+            actor_key,
+            batch,
+            clock,
+            alpha=jnp.float32(self.alpha),
+            output_penalty=self.output_penalty,
+        )
+        target = sampled.q - self.alpha * sampled.log_prob
+
+        def loss(online: Network) -> tuple[Array, Array]:
+            v = online(batch.obs, value_key)[:, 0]
+            return self.parts.loss(v, target, batch.weight).mean(), v.mean()
+
+        value, v, value_metrics = self.parts.critic_optimizer.descend(
+            "value", state.value, loss, clock
+        )
+        state = SACVState(actor, critics, self.parts.tracking.follow(value, clock))
+        return state, errors, metrics | actor_metrics | value_metrics | {"v": v}

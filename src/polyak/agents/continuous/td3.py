@@ -1,0 +1,122 @@
+"""Deterministic policy gradients: TD3, and DDPG as its special case."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polyak import losses
+from polyak.agents.continuous.actor_critic import ActorCritic, ActorCriticState
+from polyak.agents.optimizer import Tracking, Trained, every
+from polyak.core.agent import Carry, TDErrors
+from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics
+from polyak.networks.continuous import Critics, Network
+
+Reduction = Literal["first", "mean", "min"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Agent(ActorCritic[ActorCriticState]):
+    """Critics, then every `actor_delay` updates the actor, then the targets."""
+
+    noise_std: float
+    noise_theta: float | None
+    """The pull of Ornstein-Uhlenbeck noise towards zero. None: independent Gaussian noise."""
+    smoothing_std: float
+    smoothing_clip: float
+    smoothing_per_critic: bool
+    target_critic: Reduction
+    actor_critic: Reduction
+    actor_delay: int
+    critic_tracking: Tracking
+
+    def init(self, key: PRNGKeyArray) -> ActorCriticState:
+        actor_key, critic_key = jax.random.split(key)
+        spec = self.parts.spec
+        actor = Network(spec, spec.action_size, self.parts.actor_design, actor_key)
+        return ActorCriticState(
+            actor=self.parts.actor_optimizer.init(actor, target=True),
+            critics=self.parts.new_critics(critic_key),
+        )
+
+    def act(self, state: ActorCriticState, obs: Inputs, mask: Mask) -> Actions:
+        return jnp.tanh(state.actor.deployed(obs))
+
+    def start_episodes(self, key: PRNGKeyArray, count: int) -> Carry:
+        if self.noise_theta is None:
+            return None
+        return jnp.zeros((count, self.parts.spec.action_size), jnp.float32)
+
+    def explore(
+        self,
+        state: ActorCriticState,
+        key: PRNGKeyArray,
+        obs: Inputs,
+        mask: Mask,
+        carry: Carry,
+        clock: Clock,
+    ) -> tuple[Actions, Carry]:
+        action = jnp.tanh(state.actor.online(obs))
+        noise = self.noise_std * jax.random.normal(key, action.shape, action.dtype)
+        if self.noise_theta is not None:
+            noise = carry = (1 - self.noise_theta) * carry + noise
+        return jnp.clip(action + noise, -1.0, 1.0), carry
+
+    def update(
+        self, state: ActorCriticState, key: PRNGKeyArray, batch: Batch, clock: Clock
+    ) -> tuple[ActorCriticState, TDErrors, Metrics]:
+        noise_key, critic_key, actor_key = jax.random.split(key, 3)
+        next_value = self._next_value(state, noise_key, batch)
+        critics, errors, metrics = self.parts.fit_critics(
+            state.critics, critic_key, batch, next_value, clock
+        )
+        judges = self.parts.judges(state.critics, critics)
+        actor, actor_metrics = every(
+            self.actor_delay,
+            clock,
+            lambda actor: self._improve(actor, judges, actor_key, batch, clock),
+            state.actor,
+        )
+        state = ActorCriticState(
+            actor=self.parts.tracking.follow(actor, clock),
+            critics=self.critic_tracking.follow(critics, clock),
+        )
+        return state, errors, metrics | actor_metrics
+
+    def _next_value(
+        self, state: ActorCriticState, key: PRNGKeyArray, batch: Batch
+    ) -> Float[Array, "batch draws"]:
+        """Q'(s', a') at the smoothed target action: one draw, or one for each critic to fit."""
+        action = jnp.tanh(state.actor.target(batch.next_obs))[:, None]
+        if self.smoothing_std:
+            draws = self.parts.num_critics if self.smoothing_per_critic else 1
+            action = jnp.repeat(action, draws, axis=1)
+            action = losses.smoothed_action(
+                action,
+                noise=jax.random.normal(key, action.shape, action.dtype),
+                std=self.smoothing_std,
+                clip=self.smoothing_clip,
+            )
+        return _reduced(state.critics.target, self.target_critic, batch.next_obs, action)
+
+    def _improve(
+        self, actor: Trained, judges: Critics, key: PRNGKeyArray, batch: Batch, clock: Clock
+    ) -> tuple[Trained, Metrics]:
+        def loss(online: Network) -> tuple[Array, Array]:
+            action = jnp.tanh(online(batch.obs, key))
+            q = _reduced(judges, self.actor_critic, batch.obs, action).mean()
+            return -q, q
+
+        actor, q, metrics = self.parts.actor_optimizer.descend("actor", actor, loss, clock)
+        return actor, metrics | {"policy_q": q}
+
+
+def _reduced(
+    critics: Critics, how: Reduction, obs: Inputs, action: Float[Array, "*batch action"]
+) -> Float[Array, "*batch"]:
+    if how == "first":
+        return critics.member(0, obs, action)
+    q = critics(obs, action)
+    return q.min(-1) if how == "min" else q.mean(-1)

@@ -1,0 +1,55 @@
+"""Q(λ)."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from polyak.agents.discrete.q_agent import QAgent
+from polyak.agents.discrete.targets import PengLambda
+from polyak.agents.optimizer import Tracking
+from polyak.algorithms.settings.discrete import EpsilonGreedyQ, ReplayQ
+from polyak.core.algorithm import Needs
+from polyak.core.errors import SettingsError
+from polyak.core.settings import COUNT, UNIT, setting
+from polyak.core.types import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLambda(EpsilonGreedyQ, ReplayQ):
+    """Peng's Q(λ) over sequences, replayed or online (Peng and Williams 1996).
+
+        Gₜ = rₜ + gₜ·((1 − λ)·max Q'(sₜ₊₁, ·) + λ·Gₜ₊₁)
+
+    The forward view takes the place of eligibility traces. The trace is cut, and the bootstrap
+    kept, at a time limit and at the end of a sequence. `batch_size` counts sequences.
+    """
+
+    name = "q-lambda"
+
+    batch_size: int = 16
+    trace_decay: float = setting(0.7, "λ: 0 is one-step Q-learning, 1 the whole return.", UNIT)
+    sequence_length: int = setting(8, "Steps in a sequence.", COUNT, fixed=True)
+    double: bool = setting(False, "Bootstrap with Double Q.")
+    online: bool = setting(
+        False,
+        "Learn from each environment's newest sequence, with no replay or target network.",
+        fixed=True,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.online and self.double:
+            raise SettingsError("double needs a target network, and online q-lambda has none.")
+        if self.online and self.prioritized:
+            raise SettingsError("prioritized needs replay, and online q-lambda has none.")
+
+    def needs(self) -> Needs:
+        length = self.sequence_length
+        needs = Needs(rows=self.num_envs * length, batch_size=None)
+        needs = needs if self.online else super().needs()
+        return dataclasses.replace(needs, view="sequences", window=length)
+
+    def tracking(self) -> Tracking | None:  # type: ignore[override]
+        return None if self.online else super().tracking()
+
+    def build(self, spec: Spec) -> QAgent:
+        return self.q_agent(spec, PengLambda(self.trace_decay, self.double))

@@ -1,0 +1,23 @@
+"""Q-learning."""
+
+from dataclasses import dataclass
+
+from polyak.agents.discrete import targets
+from polyak.agents.discrete.q_agent import QAgent
+from polyak.algorithms.settings.discrete import OnlineQ
+from polyak.core.types import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLearning(OnlineQ):
+    """Online Q-learning, with no replay and no target network (Watkins 1989).
+
+        y = r + g·max Q(s', ·)
+
+    Each batch is the newest step of every environment.
+    """
+
+    name = "q-learning"
+
+    def build(self, spec: Spec) -> QAgent:
+        return self.q_agent(spec, targets.max_q)

@@ -1,0 +1,1 @@
+"""Groups of settings that several algorithms share, each with the parts it configures."""

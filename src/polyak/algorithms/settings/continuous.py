@@ -1,0 +1,91 @@
+"""Settings of the actor-critic algorithms."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from polyak.agents.continuous.actor_critic import Parts
+from polyak.agents.continuous.td3 import TD3Agent
+from polyak.agents.optimizer import Tracking
+from polyak.algorithms.settings.learning import TargetNetwork
+from polyak.algorithms.settings.replay import NStepReplay
+from polyak.core.settings import COUNT, FRACTION, NON_NEGATIVE, setting
+from polyak.core.types import ActionKind, Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Continuous(TargetNetwork, NStepReplay):
+    """An actor and its critics. `hidden` and `learning_rate` hold for both unless overridden."""
+
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
+
+    actor_hidden: tuple[int, ...] | None = setting(
+        None, "The actor's widths, if they differ from hidden.", COUNT, fixed=True
+    )
+    actor_learning_rate: float | None = setting(
+        None, "The actor's step size, if it differs from learning_rate.", NON_NEGATIVE
+    )
+    num_critics: int = setting(2, "Number of critics.", COUNT, fixed=True)
+
+    def parts(self, spec: Spec, *, actor_sees_old_critics: bool = False) -> Parts:
+        """The networks, optimisers and loss that these settings describe."""
+        return Parts(
+            spec=spec,
+            actor_design=self.design(self.actor_hidden),
+            critic_design=self.design(),
+            num_critics=self.num_critics,
+            actor_optimizer=self.network_optimizer(self.actor_learning_rate, policy=True),
+            critic_optimizer=self.network_optimizer(),
+            loss=self.td_loss(scale=2.0),
+            tracking=self.tracking(),
+            actor_sees_old_critics=actor_sees_old_critics,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyGradient(Continuous):
+    """An actor that ascends the gradient of the online critics."""
+
+    actor_sees_old_critics: bool = setting(
+        False, "The actor follows the critics as they were before this update's step."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deterministic(PolicyGradient):
+    """A deterministic actor. Noise is in units of half the action range."""
+
+    target_period: int | None = setting(  # type: ignore[assignment]
+        None, "Updates between moves of the targets; none moves them with the actor.", COUNT
+    )
+    actor_delay: int = setting(2, "Updates between the actor's steps.", COUNT)
+    critic_targets: Literal["with-actor", "every-update"] = setting(
+        "with-actor", "When the critics' targets move."
+    )
+    target_critic: Literal["min", "first"] = setting("min", "What the target bootstraps from.")
+    actor_critic: Literal["first", "mean", "min"] = setting("first", "What the actor ascends.")
+    smoothing_std: float = setting(0.2, "Noise σ on the target action.", NON_NEGATIVE)
+    smoothing_clip: float = setting(0.5, "Bound c on that noise.", NON_NEGATIVE)
+    smoothing_per_critic: bool = setting(False, "Draw that noise anew for each critic's target.")
+    noise: Literal["gaussian", "ornstein-uhlenbeck"] = setting(
+        "gaussian", "Acting noise: independent, or correlated within an episode.", fixed=True
+    )
+    noise_std: float = setting(0.1, "σ of each step's fresh acting noise.", NON_NEGATIVE)
+    noise_theta: float = setting(0.15, "Pull of correlated noise towards zero.", FRACTION)
+
+    def tracking(self) -> Tracking:
+        return Tracking(self.tau, self.target_period or self.actor_delay)
+
+    def build(self, spec: Spec) -> TD3Agent:
+        always = self.critic_targets == "every-update"
+        return TD3Agent(
+            parts=self.parts(spec, actor_sees_old_critics=self.actor_sees_old_critics),
+            noise_std=self.noise_std,
+            noise_theta=None if self.noise == "gaussian" else self.noise_theta,
+            smoothing_std=self.smoothing_std,
+            smoothing_clip=self.smoothing_clip,
+            smoothing_per_critic=self.smoothing_per_critic,
+            target_critic=self.target_critic,
+            actor_critic=self.actor_critic,
+            actor_delay=self.actor_delay,
+            critic_tracking=Tracking(self.tau, 1) if always else self.tracking(),
+        )

@@ -1,0 +1,127 @@
+"""Settings for every learner: its networks, its optimiser and its loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import optax
+
+from polyak.agents.optimizer import Optimizer, Rule, Tracking
+from polyak.agents.td_loss import TDLoss
+from polyak.core.algorithm import Algorithm
+from polyak.core.errors import SettingsError
+from polyak.core.settings import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, UNIT, setting
+from polyak.networks.torsos import Design
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning(Algorithm):
+    """An algorithm that trains networks by gradient descent."""
+
+    hidden: tuple[int, ...] = setting((256, 256), "Widths of the hidden layers.", COUNT, fixed=True)
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu"] = setting(
+        "relu", "Activation of the hidden layers.", fixed=True
+    )
+    layer_norm: bool = setting(False, "LayerNorm before each activation.", fixed=True)
+    network: Callable | None = setting(
+        None,
+        "Your own hidden layers: network(inputs, key) returns an Equinox module that maps one "
+        "vector to another when called as module(x, key=key).",
+    )
+    learning_rate: float = setting(3e-4, "Step size of the optimiser.", NON_NEGATIVE)
+    decay_steps: int | None = setting(
+        None, "Steps over which learning rates fall linearly; none keeps them constant.", COUNT
+    )
+    final_rate_fraction: float = setting(
+        0.1, "What is left of each learning rate after decay_steps.", UNIT
+    )
+    optimizer: Rule = setting(
+        "adam",
+        "adam, rmsprop, a function from a learning rate to an Optax optimiser (optax:lion), or "
+        "an Optax optimiser, which brings its own rate.",
+        fixed=True,
+    )
+    optimizer_epsilon: float = setting(1e-8, "The ε of adam and rmsprop.", POSITIVE)
+    max_grad_norm: float | None = setting(None, "Clip gradients to this norm.", POSITIVE)
+    clip_per_tensor: bool = setting(False, "Clip each tensor's norm, not the global one.")
+    weight_decay: float = setting(
+        0.0, "Decoupled weight decay. It never acts on temperatures or duals.", NON_NEGATIVE
+    )
+    average_policy: bool = setting(
+        False, "Evaluate an exponential average of the policy's weights.", fixed=True
+    )
+    average_step: float = setting(0.001, "Step size of that average.", FRACTION)
+    huber_threshold: float | None = setting(
+        None, "TD errors beyond this size count linearly; none is the squared loss.", POSITIVE
+    )
+    clip_after_weighting: bool = setting(
+        False, "With priorities, the gradient is clip(w·δ) instead of w·clip(δ)."
+    )
+    critic_loss: Callable | None = setting(
+        None, "Your own loss: critic_loss(prediction, target) returns one for each element."
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.clip_after_weighting and self.huber_threshold is None:
+            raise SettingsError("clip_after_weighting needs a huber_threshold to clip at.")
+        if self.clip_per_tensor and self.max_grad_norm is None:
+            raise SettingsError("clip_per_tensor needs a max_grad_norm to clip at.")
+        if self.critic_loss is not None and self.huber_threshold is not None:
+            raise SettingsError("critic_loss replaces the Huber loss: drop huber_threshold.")
+        if isinstance(self.optimizer, optax.GradientTransformation) and self.decay_steps:
+            raise SettingsError(
+                "decay_steps cannot change the rate of a finished Optax optimiser. Pass the "
+                "function that makes it, such as optimizer=optax.adamw."
+            )
+
+    def design(self, hidden: tuple[int, ...] | None = None) -> Design:
+        """The hidden layers, with other widths if given."""
+        hidden = self.hidden if hidden is None else hidden
+        return Design(hidden, self.activation, self.layer_norm, self.network)
+
+    def network_optimizer(self, rate: float | None = None, *, policy: bool = False) -> Optimizer:
+        """The optimiser of one network. That of the `policy` also keeps its average."""
+        return Optimizer(
+            rate=self.learning_rate if rate is None else rate,
+            rule=self.optimizer,
+            epsilon=self.optimizer_epsilon,
+            decay_steps=self.decay_steps,
+            final_rate_fraction=self.final_rate_fraction,
+            clip=self.max_grad_norm,
+            clip_per_tensor=self.clip_per_tensor,
+            weight_decay=self.weight_decay,
+            average_step=self.average_step if policy and self.average_policy else None,
+        )
+
+    def dual_optimizer(self, rate: float | None) -> Optimizer:
+        """Plain Adam, for temperatures and Lagrange multipliers."""
+        return Optimizer(
+            rate=self.learning_rate if rate is None else rate,
+            decay_steps=self.decay_steps,
+            final_rate_fraction=self.final_rate_fraction,
+        )
+
+    def td_loss(self, scale: float = 1.0) -> TDLoss:
+        """The critic's loss: `scale`·½δ² unless the settings say otherwise."""
+        return TDLoss(
+            threshold=self.huber_threshold,
+            clip_after_weighting=self.clip_after_weighting,
+            scale=scale,
+            user=self.critic_loss,
+        )
+
+    def tracking(self) -> Tracking | None:
+        """How the target network moves. None: there is none."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetNetwork(Learning):
+    """A learner that bootstraps from a slower copy of itself."""
+
+    tau: float = setting(0.005, "How far a target network moves; 1 is a hard copy.", FRACTION)
+    target_period: int = setting(1, "Updates between moves of a target network.", COUNT)
+
+    def tracking(self) -> Tracking:
+        return Tracking(self.tau, self.target_period)

@@ -1,0 +1,102 @@
+"""Tandem learning, and distillation."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from polyak.agents.discrete import targets
+from polyak.agents.discrete.q_agent import QAgent
+from polyak.agents.discrete.tandem import TandemAgent
+from polyak.algorithms.settings.discrete import EpsilonGreedyQ, QFamily, ReplayQ
+from polyak.algorithms.settings.replay import NStepReplay
+from polyak.core.algorithm import Algorithm, Needs
+from polyak.core.errors import SettingsError
+from polyak.core.settings import COUNT, NON_NEGATIVE, setting
+from polyak.core.types import Spec
+
+_ARCHITECTURE = (
+    "hidden",
+    "activation",
+    "layer_norm",
+    "dueling",
+    "popart",
+    "average_policy",
+    "normalize_observations",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tandem(EpsilonGreedyQ, ReplayQ, NStepReplay):
+    """Double DQN beside a passive learner that sees the same batches (Ostrovski et al. 2021).
+
+    The active learner is exactly `double-dqn`. The passive one has its own weights, target and
+    optimiser and never acts in training; both are evaluated.
+
+    With a `teacher`, the active learner is that saved policy, held fixed, and the run's policy
+    is the passive one: `passive_loss="distill"` then compresses it into `passive_hidden`.
+    """
+
+    name = "tandem"
+
+    passive_loss: Literal["double-q", "sarsa", "monte-carlo", "distill"] | None = setting(
+        None,
+        "The passive learner's rule; distill regresses all action values onto the active one's. "
+        "None is double-q, or distill with a teacher.",
+        fixed=True,
+    )
+    passive_borrows: Literal["nothing", "argmax", "values", "both"] = setting(
+        "nothing", "What the passive Double Q target takes from the active learner."
+    )
+    passive_hidden: tuple[int, ...] | None = setting(
+        None, "The passive learner's widths, if they differ from hidden.", COUNT, fixed=True
+    )
+    tied_layers: int = setting(
+        0, "Lower layers that the passive learner takes from the active.", NON_NEGATIVE, fixed=True
+    )
+    teacher: str | None = setting(
+        None, "Run folder of a Q-learner to hold fixed as the active learner.", fixed=True
+    )
+
+    @property
+    def _loss(self) -> str:
+        return self.passive_loss or ("distill" if self.teacher else "double-q")
+
+    def check(self) -> None:
+        super().check()
+        if self.passive_borrows != "nothing" and self._loss != "double-q":
+            raise SettingsError(f"passive_borrows is for double-q, not for {self._loss}.")
+        if tied := self.tied_layers:
+            own = self.hidden if self.passive_hidden is None else self.passive_hidden
+            if self.network or tied > len(self.hidden) or own[:tied] != self.hidden[:tied]:
+                raise SettingsError(
+                    f"tied_layers={tied} needs that many built-in layers, equally wide in hidden "
+                    "and passive_hidden."
+                )
+
+    def needs(self) -> Needs:
+        return dataclasses.replace(super().needs(), with_returns=self._loss == "monte-carlo")
+
+    def source_run(self) -> str | None:
+        return self.teacher
+
+    def adopt(self, source: Algorithm) -> Self:
+        if not isinstance(source, QFamily) or source.has_heads:
+            raise SettingsError(f"A teacher must have one Q-network, which {source.name} has not.")
+        student = self.hidden if self.passive_hidden is None else self.passive_hidden
+        architecture = {name: getattr(source, name) for name in _ARCHITECTURE}
+        return dataclasses.replace(self, passive_hidden=student, **architecture)
+
+    def build(self, spec: Spec) -> TandemAgent:
+        return TandemAgent(
+            active=self.q_agent(spec, targets.double_q),
+            passive=QAgent(
+                q=self.q_function(spec, self.passive_hidden),
+                rule=targets.double_q if self._loss == "double-q" else targets.on_policy,
+                exploration=self.exploration(),
+            ),
+            lesson={"monte-carlo": "returns", "distill": "distill"}.get(self._loss, "steps"),  # type: ignore[arg-type]
+            borrows_argmax=self.passive_borrows in ("argmax", "both"),
+            borrows_values=self.passive_borrows in ("values", "both"),
+            tied_layers=self.tied_layers,
+            frozen=self.teacher is not None,
+        )

@@ -1,0 +1,86 @@
+"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import datetime
+import math
+import statistics
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from polyak.api.plan import Plan
+from polyak.training.recorder import Recorder
+
+_BAR_SECONDS, _LINE_SECONDS = 0.15, 5.0
+
+
+@contextlib.contextmanager
+def display(plan: Plan, recorders: list[Recorder], deadline: float) -> Iterator[Callable[[], None]]:
+    """Gives the function that brings the display up to date."""
+    terminal = sys.stderr.isatty()
+    if not (terminal if plan.progress is None else plan.progress):
+        yield lambda: None
+        return
+    seeds = ", ".join(str(recorder.seed) for recorder in recorders)
+    title = f"{plan.algorithm.name} on {plan.env.name}, seed{'s' * (len(recorders) > 1)} {seeds}"
+    print(f"Training {title}", file=sys.stderr, flush=True)
+    status = _Status(recorders, plan.options.steps, deadline)
+    with contextlib.ExitStack() as stack:
+        draw = stack.enter_context(_bar()) if terminal else _print_line
+        period, drawn = _BAR_SECONDS if terminal else _LINE_SECONDS, time.monotonic()
+
+        def show() -> None:
+            nonlocal drawn
+            if time.monotonic() - drawn >= period:
+                drawn = time.monotonic()
+                draw(*status.measure())
+
+        yield show
+        draw(*status.measure())
+
+
+class _Status:
+    """Where a run stands, averaged over the seeds that train side by side."""
+
+    def __init__(self, recorders: list[Recorder], budget: int | None, deadline: float) -> None:
+        self._recorders, self._budget, self._deadline = recorders, budget, deadline
+        self._began = time.monotonic()
+        self._history = deque([(self._began, recorders[0].steps)], maxlen=30)
+
+    def measure(self) -> tuple[float, str]:
+        """The share done, and a line of text."""
+        now, steps = time.monotonic(), self._recorders[0].steps
+        then, earlier = self._history[0]
+        self._history.append((now, steps))
+        speed = (steps - earlier) / max(now - then, 1e-9)
+        done = (now - self._began) / max(self._deadline - self._began, 1e-9)
+        left, fields = self._deadline - now, [f"step {steps:,}"]
+        if self._budget is not None:
+            done = max(done, steps / self._budget)
+            left = min(left, (self._budget - steps) / speed if speed else math.inf)
+            fields[0] += f"/{self._budget:,}"
+        if returns := [x for recorder in self._recorders for x in recorder.recent_returns]:
+            fields.append(f"return {statistics.fmean(returns):,.1f}")
+        if scores := [r.evaluation.mean for r in self._recorders if r.evaluation]:
+            fields.append(f"eval {statistics.fmean(scores):,.1f}")
+        fields.append(f"{speed:,.0f} steps/s")
+        if math.isfinite(left):
+            fields.append(f"{datetime.timedelta(seconds=round(max(left, 0)))} left")
+        return min(done, 1.0), "  ".join(fields)
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Callable[[float, str], None]]:
+    columns = (BarColumn(bar_width=None), TextColumn("{task.description}"))
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False) as bar:
+        task = bar.add_task("compiling", total=1.0)
+        yield lambda done, text: bar.update(task, completed=done, description=text, refresh=True)
+
+
+def _print_line(done: float, text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,99 @@
+"""A request to train, checked and resolved before anything is built or written."""
+
+import dataclasses
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from polyak.api import algorithms, stored_envs
+from polyak.core.algorithm import Algorithm
+from polyak.core.errors import PolyakWarning, SettingsError
+from polyak.core.settings import describe, refuse_unknown
+from polyak.envs.interface import Interface
+from polyak.envs.source import EnvSource
+from polyak.runs.record import Record
+from polyak.training.callbacks import Callback
+from polyak.training.options import MOST_STEPS, Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What to train, on what, and for how long."""
+
+    algorithm: Algorithm
+    options: Options
+    env: EnvSource
+    eval_env: EnvSource | None
+    callbacks: tuple[Callback, ...]
+    progress: bool | None
+    started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        steps, rate = self.options.steps, self.algorithm.updates_per_step
+        if steps is None and self.options.max_seconds is None:
+            raise SettingsError(
+                "Give a budget: steps (--steps), max_seconds (--max-seconds) or both."
+            )
+        if steps is not None and steps * rate > MOST_STEPS:
+            raise SettingsError(
+                f"{steps:,} steps at updates_per_step={rate} pass the limit of {MOST_STEPS:,} "
+                "updates."
+            )
+        if self.eval_env and self.eval_env.is_same_object(self.env):
+            raise SettingsError("eval_env is the training environment itself. Make a second one.")
+        asked = self.options.eval_every not in ("auto", 0, None)
+        if asked and self.eval_env is None and not self.env.can_copy:
+            raise SettingsError(
+                "eval_every needs an environment of its own, and the one given is in use for "
+                "training. Pass eval_env, or pass env as a function that makes one."
+            )
+
+    def evaluation_source(self, *, has_folder: bool) -> EnvSource | None:
+        """Where evaluation gets its environment, if the run has any."""
+        wanted = self.options.eval_every != "auto" or has_folder or self.eval_env is not None
+        if not (wanted and self.options.eval_period):
+            return None
+        return self.eval_env or (self.env if self.env.can_copy else None)
+
+    def record(self, interface: Interface, seed: int, side_by_side: list[int]) -> Record:
+        """What one seed's folder says about it."""
+        return Record(
+            **algorithms.to_record(self.algorithm),
+            options=dataclasses.asdict(self.options) | {"seed": seed},
+            interface=interface.to_json(),
+            env=stored_envs.to_record(self.env),
+            eval_env=self.eval_env and stored_envs.to_record(self.eval_env),
+            side_by_side=side_by_side,
+        )
+
+    def warn_if_idle(self) -> None:
+        """Say so if the budget ends before learning starts."""
+        steps, starts = self.options.steps, self.algorithm.learning_starts
+        if steps is not None and steps <= starts:
+            message = (
+                f"Nothing will be learnt: steps={steps} is not above learning_starts={starts}."
+            )
+            warnings.warn(message, PolyakWarning, stacklevel=4)
+
+
+def split_settings(
+    settings: Mapping[str, Any], cls: type[Algorithm]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """One flat set of settings, as those of the algorithm and those of the run."""
+    options = describe(Options)
+    refuse_unknown(settings, [*describe(cls), *options], cls.name)
+    return (
+        {name: value for name, value in settings.items() if name not in options},
+        {name: value for name, value in settings.items() if name in options},
+    )
+
+
+def as_callbacks(given: Callback | Iterable[Callback]) -> tuple[Callback, ...]:
+    """One callback or several, checked."""
+    callbacks = tuple(given) if isinstance(given, Iterable) else (given,)
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise SettingsError(f"A callback must be a polyak.Callback object, not {callback!r}.")
+    return callbacks

@@ -1,0 +1,142 @@
+"""Putting a plan together and running it, for new runs and resumed ones alike."""
+
+import contextlib
+import dataclasses
+import math
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyak.api import algorithms
+from polyak.api.display import display
+from polyak.api.plan import Plan
+from polyak.api.run import Run
+from polyak.api.warm_start import transplant
+from polyak.core.errors import PolyakWarning
+from polyak.core.keys import Stream
+from polyak.envs.host import HostEnvs
+from polyak.runs.checkpoints import Manifest
+from polyak.runs.folder import RunFolder
+from polyak.training.compiled_loop import CompiledLoop
+from polyak.training.engine import Engine
+from polyak.training.evaluation import Evaluator
+from polyak.training.host_loop import HostLoop
+from polyak.training.pipeline import Pipeline
+from polyak.training.policy import Programs
+from polyak.training.recorder import Recorder
+from polyak.training.signals import StopSignals
+from polyak.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The runs of one call, and the signal that cut it short, if one did."""
+
+    runs: list[Run]
+    stopped_by: signal.Signals | None
+
+    def or_raise(self) -> list[Run]:
+        """The runs. A signal that was held back, so that they could be saved, takes effect now."""
+        if self.stopped_by is None:
+            return self.runs
+        for run in self.runs:
+            if run.path is not None:
+                how = f"polyak.resume({str(run.path)!r})"
+                print(f"Saved at step {run.steps:,}. Go on with {how}.", file=sys.stderr)
+        if self.stopped_by == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise SystemExit(128 + self.stopped_by)
+
+
+class Session:
+    """One loop with its environments: a seed on the host, or all that can train side by side."""
+
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        plan: Plan,
+        seeds: list[int],
+        *,
+        has_folder: bool,
+        warm_up: bool,
+    ) -> None:
+        """Builds and checks everything. Of `seeds`, `self.seeds` are those taken."""
+        algorithm, options = plan.algorithm, plan.options
+        envs = stack.enter_context(plan.env.open(algorithm.num_envs, options, seeds[0], Stream.ENV))
+        self.interface = envs.interface
+        algorithms.require_fit(algorithm, self.interface)
+        if isinstance(envs, HostEnvs):
+            seeds = seeds[:1]
+            algorithm = dataclasses.replace(algorithm, num_envs=envs.count)
+        self.plan, self.seeds = dataclasses.replace(plan, algorithm=algorithm), seeds
+
+        self._evaluators: list[Evaluator] = []
+        if source := plan.evaluation_source(has_folder=has_folder):
+            others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION))
+            self.interface.require_same(others.interface)
+            sizes = (options.eval_episodes, options.eval_max_steps)
+            self._evaluators = [Evaluator(others, *sizes, Stream.SELECTION)] * len(seeds)
+
+        self._programs = Programs(Pipeline(algorithm, self.interface))
+        engine = Engine(self._programs.pipeline, warm_up=warm_up)
+        self._loop = (
+            HostLoop(engine, envs, seeds[0])
+            if isinstance(envs, HostEnvs)
+            else CompiledLoop(engine, envs, seeds)
+        )
+
+    def start_from(self, member: int, tensors: Mapping[str, np.ndarray]) -> None:
+        """Begin with another run's weights."""
+        state = self._loop.read(member)
+        self._loop.write(member, state.replace(weights=transplant(state.weights, tensors)))
+
+    def run(
+        self,
+        folders: list[RunFolder] | list[None],
+        checkpoints: list[Manifest] | None,
+        signals: StopSignals,
+        *,
+        started: float,
+        seconds: float | None,
+        on_ready: Callable[[], None] = lambda: None,
+    ) -> list[Run]:
+        """Train for up to `seconds` from `started`, from the beginning or from checkpoints."""
+        plan, loop = self.plan, self._loop
+        recorders = [
+            Recorder(loop, member, self._programs, folder, plan.callbacks, started)
+            for member, folder in enumerate(folders)
+        ]
+        trainer = Trainer(loop, recorders, plan.options, self._evaluators, plan.callbacks, signals)
+        if checkpoints is None:
+            loop.begin()
+            trainer.save(quietly=True)
+        else:
+            outside = [r.restore(m) for r, m in zip(recorders, checkpoints, strict=True)]
+            if not loop.reenter(checkpoints[0].steps, outside[0]):
+                warnings.warn(
+                    "The open episodes could not be restored, so they end as if truncated and new "
+                    "ones begin. All else is restored, but the run will not be bit for bit the "
+                    "uninterrupted one.",
+                    PolyakWarning,
+                    stacklevel=4,
+                )
+        on_ready()
+        deadline = math.inf if seconds is None else started + seconds
+        with display(plan, recorders, deadline) as show:
+            trainer.run(deadline, show)
+        return [_result(recorder) for recorder in recorders]
+
+
+def _result(recorder: Recorder) -> Run:
+    return Run(
+        policy=recorder.policy,
+        best_policy=recorder.best_policy,
+        seed=recorder.seed,
+        seconds=recorder.seconds,
+        path=recorder.folder and recorder.folder.path,
+        metrics=recorder.lines,
+    )

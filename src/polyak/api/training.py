@@ -1,0 +1,200 @@
+"""Starting new runs."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from polyak.api import algorithms
+from polyak.api.algorithms import AlgorithmLike
+from polyak.api.loading import PathLike, find_checkpoint, stored_setup
+from polyak.api.plan import Plan, as_callbacks, split_settings
+from polyak.api.run import Run
+from polyak.api.session import Outcome, Session
+from polyak.core.errors import SettingsError
+from polyak.envs.interface import Interface
+from polyak.envs.source import EnvSource
+from polyak.runs.folder import RunFolder
+from polyak.training.callbacks import Callback
+from polyak.training.options import Options, parse_seed
+from polyak.training.signals import StopSignals
+
+
+def train(
+    algorithm: AlgorithmLike,
+    env: Any,
+    *,
+    steps: int | None = None,
+    max_seconds: float | None = None,
+    seed: int = Options.seed,
+    out: PathLike | None = None,
+    eval_env: Any = None,
+    init_from: PathLike | None = None,
+    callbacks: Iterable[Callback] = (),
+    env_kwargs: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    **settings: Any,
+) -> Run:
+    """Train an agent until `steps` or `max_seconds` run out.
+
+    Args:
+        algorithm: An algorithm object, or its name.
+        env: An id, `file.py:Name`, a Gymnasium or vector environment, a gymnax-style one, or a
+            function that makes one. JAX environments train inside one compiled program.
+        steps: Transitions over all environments. The last round of `num_envs` is completed.
+        max_seconds: Time from this call, compilation included.
+        seed: The source of all randomness.
+        out: The run folder. Without one nothing is written, and nothing is evaluated unless
+            `eval_env` or `eval_every` asks.
+        eval_env: The environment for evaluation, if not another copy of `env`.
+        init_from: A run folder whose latest weights to start from.
+        callbacks: `Callback` objects.
+        env_kwargs: Keyword arguments for `env`.
+        progress: Whether to show progress. By default, only on a terminal.
+        **settings: Any other setting of the run (`eval_every`) or of the algorithm (`gamma`).
+    """
+    settings |= {"steps": steps, "max_seconds": max_seconds, "seed": seed}
+    plan = new_plan(algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
+    return start(plan, None, out, init_from).or_raise()[0]
+
+
+def train_seeds(
+    algorithm: AlgorithmLike,
+    env: Any,
+    *,
+    seeds: Iterable[int],
+    out: PathLike | None = None,
+    eval_env: Any = None,
+    init_from: PathLike | None = None,
+    callbacks: Iterable[Callback] = (),
+    env_kwargs: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    **settings: Any,
+) -> list[Run]:
+    """`train` for each seed, into `out/seed-K`. The settings include `steps` or `max_seconds`.
+
+    With a JAX environment the seeds train side by side under `vmap`. Otherwise they take turns,
+    and share `max_seconds` equally.
+    """
+    if not isinstance(seeds, Iterable) or "seed" in settings:
+        raise SettingsError("train_seeds takes a list of seeds, such as seeds=range(10).")
+    plan = new_plan(algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
+    return start(plan, [parse_seed(seed) for seed in seeds], out, init_from).or_raise()
+
+
+def new_plan(
+    algorithm: AlgorithmLike,
+    env: Any,
+    settings: Mapping[str, Any],
+    eval_env: Any,
+    callbacks: Iterable[Callback],
+    env_kwargs: Mapping[str, Any] | None,
+    progress: bool | None,
+) -> Plan:
+    """Check and resolve the arguments of `train`."""
+    started = time.monotonic()
+    found = algorithms.find(algorithm)
+    own, options = split_settings(settings, algorithms.class_of(found))
+    return Plan(
+        algorithm=algorithms.algorithm(found, **own),
+        options=Options(**options),
+        env=EnvSource(env).with_kwargs(env_kwargs),
+        eval_env=None if eval_env is None else EnvSource(eval_env),
+        callbacks=as_callbacks(callbacks),
+        progress=progress,
+        started=started,
+    )
+
+
+def start(
+    plan: Plan, seeds: list[int] | None, out: PathLike | None, init_from: PathLike | None
+) -> Outcome:
+    """Train the plan's own seed into `out`, or each of `seeds` into a folder below it."""
+    if seeds is not None and (not seeds or len(set(seeds)) < len(seeds)):
+        raise SettingsError(f"seeds must hold at least one seed and none twice, not {seeds}.")
+    folders = _folders(out, seeds, plan.options.seed)
+    waiting = seeds or [plan.options.seed]
+    plan, donor = _with_donor(plan, init_from)
+    plan.warn_if_idle()
+
+    runs: list[Run] = []
+    began = plan.started
+    with contextlib.ExitStack() as locks, StopSignals() as signals:
+        while waiting and not (runs and signals.received):
+            with contextlib.ExitStack() as stack:
+                session = Session(stack, plan, waiting, has_folder=bool(folders), warm_up=not donor)
+                if donor:
+                    donor.interface.require_same(session.interface)
+                    for member in range(len(session.seeds)):
+                        session.start_from(member, donor.tensors)
+                if not runs:  # all is known to work, so the folders can be made
+                    plan = _sharing_time(session.plan, len(waiting) // len(session.seeds))
+                    _create(folders, plan, session, donor, locks)
+                    session.plan = plan
+                own: Any = [folders.get(seed) for seed in session.seeds]
+                runs += session.run(
+                    own, None, signals, started=began, seconds=plan.options.max_seconds
+                )
+            waiting, began = waiting[len(session.seeds) :], time.monotonic()
+    return Outcome(runs, signals.received)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Donor:
+    tensors: dict[str, np.ndarray]
+    interface: Interface
+
+
+def _with_donor(plan: Plan, init_from: PathLike | None) -> tuple[Plan, _Donor | None]:
+    """Read the weights to start from, whether the user or the algorithm names them."""
+    teacher = plan.algorithm.source_run()
+    if teacher is not None and init_from is not None:
+        raise SettingsError("init_from and a teacher both give the first weights. Choose one.")
+    if (path := teacher or init_from) is None:
+        return plan, None
+    folder = RunFolder(path)
+    record = folder.read_record()
+    if teacher is not None:
+        # What only shaped the teacher's learning need not be passed again.
+        source = dataclasses.replace(record, code={})
+        adopted = plan.algorithm.adopt(algorithms.from_record(source, None, {}))
+        plan = dataclasses.replace(plan, algorithm=adopted)
+    tensors = folder.checkpoints.read_tensors(find_checkpoint(folder, "latest").weights)
+    return plan, _Donor(tensors, stored_setup(folder, record)[1])
+
+
+def _folders(out: PathLike | None, seeds: list[int] | None, seed: int) -> dict[int, RunFolder]:
+    if out is None:
+        return {}
+    parent = RunFolder(out)
+    folders = {s: RunFolder(parent.path / f"seed-{s}") for s in seeds} if seeds else {seed: parent}
+    for folder in (parent, *folders.values()):
+        folder.require_free()
+    return folders
+
+
+def _sharing_time(plan: Plan, turns: int) -> Plan:
+    if plan.options.max_seconds is None:
+        return plan
+    options = dataclasses.replace(plan.options, max_seconds=plan.options.max_seconds / turns)
+    return dataclasses.replace(plan, options=options)
+
+
+def _create(
+    folders: dict[int, RunFolder],
+    plan: Plan,
+    session: Session,
+    donor: _Donor | None,
+    locks: contextlib.ExitStack,
+) -> None:
+    """Make every seed's folder at once, so that a resume also finds those not yet begun."""
+    together = session.seeds if session.seeds[1:] else []
+    for seed, folder in folders.items():
+        locks.enter_context(folder.locked())
+        folder.require_free()  # again, now that nobody else can get in
+        if donor:
+            folder.checkpoints.save_weights("initial", donor.tensors, steps=0, updates=0)
+        folder.write_record(plan.record(session.interface, seed, together))

@@ -1,0 +1,82 @@
+"""Config files: flat YAML, one key for each setting.
+
+Values are read as text and converted by the declared type of their setting, because YAML's own
+guesses make `1e-3` a string and `off` a boolean.
+"""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from polyak.core.errors import SettingsError
+
+LARGEST_BYTES = 2**16
+DEEPEST_NESTING = 16
+
+
+def read_config(path: str) -> dict[str, Any]:
+    """The settings in a file, by their names with underscores."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(LARGEST_BYTES + 1)
+    except OSError as error:
+        raise SettingsError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    if len(data) > LARGEST_BYTES:
+        raise SettingsError(f"{path} is larger than a config file may be, {LARGEST_BYTES:,} bytes.")
+    try:
+        _refuse_excess(data, path)
+        root = yaml.compose(data, yaml.BaseLoader)  # bytes, so that YAML honours a BOM
+        if root is None:
+            return {}
+        if not isinstance(root, yaml.MappingNode):
+            raise SettingsError(f"{path} must have one 'setting: value' on each line.")
+        settings: dict[str, Any] = {}
+        for key, node in root.value:
+            name = str(key.value).strip().lower().replace("-", "_")
+            if name in settings:
+                raise SettingsError(f"{path}, line {key.start_mark.line + 1}: {name} is set twice.")
+            settings[name] = _plain(node, guess=name == "env_kwargs")
+    except yaml.YAMLError as error:
+        problem = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise SettingsError(f"{path} is not valid YAML in UTF-8 or UTF-16: {problem}") from None
+    return settings
+
+
+def typed(value: Any) -> Any:
+    """Text as the number, truth value or None that it spells, where no type is declared."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(value)
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    return {**words, "none": None, "null": None, "~": None}.get(value.lower(), value)
+
+
+def _plain(node: yaml.Node, *, guess: bool) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return {str(key.value): _plain(value, guess=guess) for key, value in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, guess=guess) for item in node.value]
+    quoted = getattr(node, "style", None)
+    return typed(node.value or "null") if guess and not quoted else node.value
+
+
+def _refuse_excess(data: bytes, path: str) -> None:
+    """Deep nesting and aliases of collections let a small file take all the memory."""
+    depth, collections = 0, set()
+    for event in yaml.parse(data, yaml.BaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+            collections.add(event.anchor)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST_NESTING:
+            raise SettingsError(f"{path} is nested deeper than {DEEPEST_NESTING} levels.")
+        if isinstance(event, yaml.AliasEvent) and event.anchor in collections:
+            raise SettingsError(
+                f"{path} repeats a list or mapping as *{event.anchor}. Write it out."
+            )

@@ -1,0 +1,116 @@
+"""Flags derived from settings classes. They stay text, and the settings convert them."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+import yaml
+
+from polyak.cli.config import typed
+from polyak.core.convert import alternatives, takes_list
+from polyak.core.errors import SettingsError, suggest
+from polyak.core.settings import Setting
+
+
+class Parser(argparse.ArgumentParser):
+    """Leaves out the flags that were not given, and raises our own errors."""
+
+    def __init__(self, command: str, usage: str, description: str) -> None:
+        super().__init__(
+            prog=f"polyak {command}",
+            usage=f"polyak {command} {usage}".strip(),
+            description=description,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+
+    def add_settings(self, title: str, settings: Iterable[Setting], defaults: bool = True) -> None:
+        """A flag for each setting. One that is true or false also has a `--no-` form."""
+        group = self.add_argument_group(title)
+        for declared in settings:
+            doc = declared.doc + (f" [{show(declared.default)}]" if defaults else "")
+            options: dict[str, Any] = {"help": doc.replace("%", "%%"), "metavar": "X"}
+            if bool in alternatives(declared.type):
+                options |= {"nargs": "?", "const": True, "metavar": "on|off"}
+                negative = {"dest": declared.name, "action": "store_false"}
+                group.add_argument(flag(f"no_{declared.name}"), **negative, help=argparse.SUPPRESS)
+            elif takes_list(declared.type):
+                options |= {"nargs": "+", "action": _Join, "metavar": "N"}
+            group.add_argument(flag(declared.name), **options)
+
+    def add_env_kwargs(self) -> None:
+        """`--env-kwargs size=20 slippery=false`."""
+        self.add_argument(
+            "--env-kwargs",
+            nargs="+",
+            action=_Pairs,
+            metavar="KEY=VALUE",
+            help="Keyword arguments for the environment.",
+        )
+
+    def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """The values given, by name."""
+        found, unknown = self.parse_known_args(_hyphenated(arguments))
+        for word in unknown[:1]:
+            name = word.partition("=")[0]
+            hint = suggest(name, self._option_string_actions) if name.startswith("-") else ""
+            self.error(f"{self.prog} does not take {name!r} here.{hint}")
+        return vars(found)
+
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(f"{message}\nusage: {self.usage}")
+
+
+def flag(name: str) -> str:
+    """The flag of a setting."""
+    return f"--{name.replace('_', '-')}"
+
+
+def show(value: Any) -> str:
+    """A value as one would type it."""
+    if isinstance(value, tuple):
+        return " ".join(map(show, value))
+    if isinstance(value, bool | None):
+        return {None: "none", True: "on", False: "off"}[value]
+    return str(value)
+
+
+def peek(arguments: Sequence[str], name: str) -> str | None:
+    """One flag's value, before it is known which other flags there are."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(flag(name), nargs="?")
+    return getattr(parser.parse_known_args(_hyphenated(arguments))[0], name)
+
+
+def _hyphenated(arguments: Sequence[str]) -> list[str]:
+    """`--batch_size` as `--batch-size`; and `--x -1e-3`, which looks like two flags, as one."""
+    words: list[str] = []
+    for word in arguments:
+        name, equals, value = word.partition("=")
+        if word.startswith("--"):
+            words.append(name.replace("_", "-") + equals + value)
+        elif words and words[-1].startswith("--") and word[:1] == "-" and word[1:2].isdigit():
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+class _Join(argparse.Action):
+    def __call__(self, _: Any, namespace: Any, values: Any, __: Any = None) -> None:
+        setattr(namespace, self.dest, " ".join(values))
+
+
+class _Pairs(argparse.Action):
+    def __call__(self, _: Any, namespace: Any, values: Any, __: Any = None) -> None:
+        pairs = getattr(namespace, self.dest, {})
+        for pair in values:
+            name, equals, text = pair.partition("=")
+            if not (name and equals):
+                raise SettingsError(f"--env-kwargs takes KEY=VALUE pairs, not {pair!r}.")
+            try:
+                is_list = text.startswith(("[", "{"))
+                pairs[name] = typed(yaml.load(text, yaml.BaseLoader) if is_list else text)
+            except yaml.YAMLError:
+                raise SettingsError(f"--env-kwargs cannot read the value in {pair!r}.") from None
+        setattr(namespace, self.dest, pairs)

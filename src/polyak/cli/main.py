@@ -1,0 +1,75 @@
+"""The entry point. It imports nothing heavy until it knows which command to run."""
+
+import argparse
+import importlib
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import polyak
+from polyak.core.errors import PolyakError, PolyakWarning, SettingsError, suggest
+
+COMMANDS = {
+    "train": "train an agent into a run folder",
+    "resume": "go on with a run",
+    "eval": "play episodes with a saved policy",
+    "list": "list the algorithms",
+}
+
+_EXAMPLES = """\
+examples:
+  polyak train sac Pendulum-v1 --steps 20000 --out runs/pendulum
+  polyak resume runs/pendulum --steps 40000
+  polyak eval runs/pendulum --checkpoint best
+  polyak train sac --help       every setting of one algorithm"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    started = time.monotonic()
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name.startswith("-"):
+        _parser().parse_args([name])
+        print(f"polyak {polyak.__version__}")
+        return 0
+    try:
+        if name not in COMMANDS:
+            raise SettingsError(f"There is no command {name!r}.{suggest(name, COMMANDS)}")
+        with warnings.catch_warnings():
+            _show_our_warnings_plainly()
+            return importlib.import_module(f"polyak.cli.{name}_command").run(rest, started)
+    except PolyakError as error:
+        print(
+            f"polyak: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr
+        )
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<8}{summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="polyak",
+        usage="polyak COMMAND [--help] ...",
+        description=f"Off-policy deep reinforcement learning in JAX.\n\ncommands:\n{listing}",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    return parser
+
+
+def _show_our_warnings_plainly() -> None:
+    original = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *more: Any, **named: Any) -> None:
+        if issubclass(category, PolyakWarning):
+            print(f"polyak: warning: {message}", file=sys.stderr)
+        else:
+            original(message, category, *more, **named)
+
+    warnings.showwarning = show

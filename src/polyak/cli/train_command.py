@@ -1,0 +1,74 @@
+"""`polyak train`."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from polyak.api import algorithms, training
+from polyak.cli.config import read_config
+from polyak.cli.flags import Parser
+from polyak.cli.summary import summarise
+from polyak.core.algorithm import Algorithm
+from polyak.core.errors import SettingsError
+from polyak.core.settings import COUNT, Setting, describe
+from polyak.training.options import Options
+
+_PLUMBING = (
+    Setting("out", str | None, None, "The run folder; by default a new one under runs/."),
+    Setting("seeds", int | None, None, "Train this many seeds from --seed on, in seed-K/.", COUNT),
+    Setting("eval_env", str | None, None, "The environment for evaluation, if not ENV."),
+    Setting("init_from", str | None, None, "A run folder whose weights to start from."),
+)
+
+
+def run(arguments: Sequence[str], started: float) -> int:
+    """Train, and say what to do next."""
+    if arguments and arguments[0].startswith("-") and not {"-h", "--help"} & set(arguments):
+        _parser(None).error("ALGORITHM comes first")
+    found = algorithms.find(arguments[0]) if arguments and arguments[0][:1] != "-" else None
+    given = _parser(found).parse(arguments)
+    assert found is not None
+    typed = dict(given)
+    config = read_config(given.pop("config")) if "config" in given else {}
+    if not isinstance(stored_kwargs := config.pop("env_kwargs", None) or {}, dict):
+        raise SettingsError("env_kwargs must have a 'key: value' for each argument, indented.")
+    env_kwargs = stored_kwargs | given.pop("env_kwargs", {})
+    name, env = given.pop("algorithm"), given.pop("env")
+    settings = config | given
+    plumbing: dict[str, Any] = {s.name: s.parse(settings.pop(s.name, None)) for s in _PLUMBING}
+
+    plan = training.new_plan(found, env, settings, plumbing["eval_env"], (), env_kwargs, True)
+    plan = dataclasses.replace(plan, started=started)
+    first, count = plan.options.seed, plumbing["seeds"]
+    seeds = None if count is None else list(range(first, first + count))
+    out = Path(plumbing["out"] or _new_folder(f"{plan.algorithm.name}-{env.rpartition(':')[2]}"))
+    outcome = training.start(plan, seeds, out, plumbing["init_from"])
+    return summarise(outcome, out, config | typed | {"algorithm": name})
+
+
+def _parser(found: Algorithm | type[Algorithm] | None) -> Parser:
+    parser = Parser(
+        "train",
+        "ALGORITHM ENV (--steps N | --max-seconds S) [flags]",
+        "Train an agent. For an algorithm's own settings: polyak train ALGORITHM --help.",
+    )
+    parser.add_argument("algorithm", metavar="ALGORITHM", help="See polyak list; or file.py:Name.")
+    parser.add_argument("env", metavar="ENV", help="Pendulum-v1, gymnax:CartPole-v1, file.py:Name.")
+    parser.add_argument("--config", metavar="FILE", help="YAML with settings; flags override it.")
+    parser.add_env_kwargs()
+    parser.add_settings("where", _PLUMBING, defaults=False)
+    parser.add_settings("the run", describe(Options).values())
+    if found is not None:
+        own = describe(algorithms.class_of(found)).values()
+        own = [dataclasses.replace(s, default=getattr(found, s.name, s.default)) for s in own]
+        parser.add_settings(found.name, own)
+    return parser
+
+
+def _new_folder(name: str) -> Path:
+    name = re.sub(r"[^\w.-]+", "-", name)
+    candidates = (Path("runs", name + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
+    return next(path for path in candidates if not path.exists())

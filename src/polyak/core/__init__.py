@@ -1,0 +1,1 @@
+"""The few types, protocols and errors that every other package shares."""

@@ -1,0 +1,43 @@
+"""Small array helpers with users in several packages."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+Tree = TypeVar("Tree")
+
+
+def select_rows(which: Bool[Array, " rows"], chosen: Tree, other: Tree) -> Tree:
+    """Take whole rows of two trees from one or the other."""
+
+    def select(a: Array, b: Array) -> Array:
+        return jnp.where(which.reshape(which.shape + (1,) * (a.ndim - 1)), a, b)
+
+    return jax.tree.map(select, chosen, other)
+
+
+def all_finite(arrays: list[Array]) -> Bool[Array, ""]:
+    """Whether no element is NaN or infinite."""
+    return jnp.array([jnp.isfinite(array).all() for array in arrays]).all()
+
+
+def ramp(start: float, end: float, horizon: int, steps: Int[Array, ""]) -> Float[Array, ""]:
+    """Move linearly from `start` to `end` over `horizon` steps, then stay."""
+    return start + (end - start) * jnp.minimum(steps.astype(jnp.float32) / horizon, 1.0)
+
+
+@jax.custom_batching.custom_vmap
+def largest_over_seeds(value: Any) -> Any:
+    """The identity, except under `vmap`, where it is the maximum over the mapped axis.
+
+    A loop whose bound differs between seeds would select between two copies of all that it
+    carries, the replay buffer included, on every iteration. This makes the bound common.
+    """
+    return value
+
+
+@largest_over_seeds.def_vmap
+def _(size: int, batched: list[bool], value: Array) -> tuple[Array, bool]:
+    return (value.max(axis=0) if batched[0] else value), False

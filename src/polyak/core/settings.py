@@ -1,0 +1,113 @@
+"""Settings are dataclass fields. Flags, config files, checks and docs all derive from them."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from polyak.core.code import load_object
+from polyak.core.convert import convert, takes_code
+from polyak.core.errors import SettingsError, suggest
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers that a setting may take."""
+
+    low: float
+    high: float = float("inf")
+    open_low: bool = False
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high and not (self.open_low and value == self.low)
+
+    def __str__(self) -> str:
+        low = f"{'above' if self.open_low else 'at least'} {self.low}"
+        return low if self.high == float("inf") else f"{low} and at most {self.high}"
+
+
+POSITIVE = Range(0, open_low=True)
+NON_NEGATIVE = Range(0)
+COUNT = Range(1, 2**31 - 1)
+UNIT = Range(0, 1)
+FRACTION = Range(0, 1, open_low=True)
+
+
+def setting(default: T, doc: str, valid: Range | None = None, *, fixed: bool = False) -> T:
+    """Declare a setting. A `fixed` one cannot be changed when a run is resumed.
+
+    A subclass changes the default with a plain assignment and inherits the rest.
+    """
+    return dataclasses.field(default=default, metadata={"doc": doc, "valid": valid, "fixed": fixed})
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that is declared about one setting."""
+
+    name: str
+    type: Any
+    default: Any
+    doc: str = ""
+    valid: Range | None = None
+    fixed: bool = False
+
+    def parse(self, given: Any, *, allow_import: bool = True) -> Any:
+        """The value of the declared type that `given` spells, checked against its range."""
+        if allow_import and takes_code(self.type) and isinstance(given, str) and ":" in given:
+            given = load_object(given)
+        value = convert(given, self.type, self.name)
+        if self.valid is not None and not self.is_code(value):
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, int | float) and item not in self.valid:
+                    raise SettingsError(f"{self.name} must be {self.valid}, not {item}.")
+        return value
+
+    def is_code(self, value: Any) -> bool:
+        """Whether a value is the user's code, which a run folder can name but not hold."""
+        return takes_code(self.type) and not isinstance(value, str | None)
+
+
+@functools.cache
+def describe(cls: type) -> dict[str, Setting]:
+    """The settings of a class, by name."""
+    types = typing.get_type_hints(cls)
+    declared: dict[str, Mapping[str, Any]] = {}
+    for base in reversed(cls.__mro__):
+        fields = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
+        declared |= {field.name: field.metadata for field in fields if "doc" in field.metadata}
+    return {
+        field.name: Setting(
+            field.name, types[field.name], field.default, **declared.get(field.name, {})
+        )
+        for field in dataclasses.fields(cls)
+    }
+
+
+def refuse_unknown(given: Iterable[str], known: Iterable[str], owner: str) -> None:
+    """Raise for the first name that is not a setting, with the nearest that is."""
+    known = list(known)
+    for name in given:
+        if name not in known:
+            raise SettingsError(f"{owner} has no setting {name!r}.{suggest(name, known)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A frozen set of settings that converts and checks itself when it is made."""
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        refuse_unknown(given, describe(cls), cls.__name__)
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, declared in describe(type(self)).items():
+            object.__setattr__(self, name, declared.parse(getattr(self, name)))
+        self.check()
+
+    def check(self) -> None:
+        """Raise `SettingsError` if settings contradict each other. Overrides call `super`."""

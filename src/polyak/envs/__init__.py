@@ -1,0 +1,1 @@
+"""Adapters: the only place that knows autoreset, action scaling, dtypes and masks."""

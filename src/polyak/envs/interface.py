@@ -1,0 +1,119 @@
+"""An environment as a policy sees it: its spaces, converted, and whether it masks actions."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from polyak.core.errors import EnvError
+from polyak.core.types import Spec
+from polyak.envs import spaces as space_json
+from polyak.envs.actions import actions_for
+from polyak.envs.observations import Observations, as_numbers
+from polyak.envs.options import EnvOptions
+
+MASK_KEY = "action_mask"
+
+
+class Interface:
+    """All that is needed to act in an environment, without the environment."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        options: EnvOptions,
+        *,
+        mask_in_info: bool = False,
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.options = options
+        self.observations = Observations(observation_space, options.image_layout)
+        self.actions = actions_for(action_space, options.action_levels)
+        maskable = not isinstance(action_space, spaces.Box)
+        self.mask_in_obs = maskable and MASK_KEY in _keys(observation_space)
+        self.masked = self.mask_in_obs or (maskable and mask_in_info)
+
+        parts = self.observations.parts
+        self.spec = Spec(
+            features=sum(math.prod(part.shape) for part in parts if part.kind == "numbers")
+            + sum(sum(part.sizes) for part in parts),
+            images=tuple(part.image_shape for part in parts if part.kind == "image"),
+            action_kind=self.actions.kind,
+            action_size=self.actions.size,
+            branches=self.actions.branches,
+        )
+
+    @property
+    def action_dtype(self) -> type:
+        """The type of an agent's actions."""
+        return np.float32 if self.spec.action_kind == "continuous" else np.int32
+
+    @property
+    def mask_shape(self) -> tuple[int, ...]:
+        """The shape of one mask, with unequal branches padded."""
+        return (*self.spec.action_shape, self.spec.action_size)
+
+    def find_mask(self, obs: Any, info: Mapping[str, Any]) -> Any:
+        """The mask as the environment gave it, or None."""
+        return obs[MASK_KEY] if self.mask_in_obs else info.get(MASK_KEY)
+
+    def encode_mask(self, mask: Any, count: int, xp: Any = np) -> Any:
+        """`count` masks as booleans. A mask of branches is theirs joined, or a tuple of them."""
+        sizes = self.spec.branches or (self.spec.action_size,)
+        if self.spec.action_kind == "continuous":
+            raise EnvError("A mask needs discrete actions, and these are continuous.")
+        if isinstance(mask, tuple) and len(mask) == len(self.spec.branches):
+            mask = xp.concatenate([xp.asarray(each).reshape(count, -1) for each in mask], -1)
+        mask = as_numbers(mask, MASK_KEY) if xp is np else xp.asarray(mask)
+        if mask.size != count * sum(sizes):
+            raise EnvError(
+                f"{MASK_KEY} has shape {mask.shape}, but {self.action_space} needs {sum(sizes)} "
+                "entries for each observation."
+            )
+        level = np.arange(max(sizes))[None]
+        exists = level < np.array(sizes)[:, None]
+        entry = np.where(exists, np.cumsum((0, *sizes[:-1]))[:, None] + level, 0)
+        padded = (mask.reshape(count, -1) != 0)[:, entry] & exists[None]
+        return padded.reshape(count, *self.mask_shape)
+
+    def all_legal(self) -> np.ndarray | None:
+        """One mask that allows every action, or None if this environment has no masks."""
+        entries = sum(self.spec.branches) or self.spec.action_size
+        return self.encode_mask(np.ones(entries), 1)[0] if self.masked else None
+
+    def require_same(self, other: "Interface") -> None:
+        """Raise unless a policy for this interface can act in the other."""
+
+        def form(interface: Interface) -> list[tuple]:
+            return [(p.name, p.shape, p.starts, p.sizes) for p in interface.observations.parts]
+
+        ours, theirs = (space_json.to_json(i.action_space) for i in (self, other))
+        if form(self) != form(other) or ours | {"dtype": 0} != theirs | {"dtype": 0}:
+            raise EnvError(
+                f"The environment does not fit: it has observations {other.observation_space} and "
+                f"actions {other.action_space}, but the policy was made for "
+                f"{self.observation_space} and {self.action_space}."
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        """With the options, all that `from_json` needs."""
+        return {
+            "observation_space": space_json.to_json(self.observation_space),
+            "action_space": space_json.to_json(self.action_space),
+            "masked": self.masked,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], options: EnvOptions) -> Self:
+        """The interface that `to_json` described."""
+        observations, actions = (
+            space_json.from_json(data[name]) for name in ("observation_space", "action_space")
+        )
+        return cls(observations, actions, options, mask_in_info=data["masked"])
+
+
+def _keys(space: spaces.Space) -> Any:
+    return space.keys() if isinstance(space, spaces.Dict) else ()

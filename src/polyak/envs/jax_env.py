@@ -1,0 +1,144 @@
+"""Environments written in JAX, with the interface of gymnax 1.0 or later."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, PRNGKeyArray
+
+from polyak.core.errors import EnvError
+from polyak.core.types import Step
+from polyak.envs.inbox import blank_step
+from polyak.envs.interface import Interface
+from polyak.envs.options import EnvOptions
+from polyak.envs.spaces import unsupported
+
+
+def is_jax_env(env: Any) -> bool:
+    """Whether this follows gymnax, whose spaces are methods, rather than Gymnasium."""
+    return callable(getattr(env, "action_space", None)) and hasattr(env, "step")
+
+
+class JaxEnv:
+    """Pure functions over a batch of one environment's states."""
+
+    def __init__(self, name: str, env: Any, params: Any, options: EnvOptions) -> None:
+        self.name, self.env, self._params = name, env, params
+        self.interface = Interface(
+            _as_gymnasium(env.observation_space(params)),
+            _as_gymnasium(env.action_space(params)),
+            options,
+        )
+
+    def start(self, key: PRNGKeyArray, count: int) -> tuple[Any, Step]:
+        """Fresh states, and the step that begins their episodes."""
+        keys = jax.random.split(key, count)
+        obs, state = jax.vmap(lambda k: self.env.reset(k, self._params))(keys)
+        reset_obs, reset_mask = self._encode(obs, count)
+        blank = jax.tree.map(jnp.asarray, blank_step(self.interface, count))
+        step = blank.replace(reset_obs=reset_obs, reset_mask=reset_mask)
+        # A reset may give, say, an integer 0 where steps give floats; a loop needs one type.
+        actions = jnp.zeros((count, *self.interface.spec.action_shape), self.interface.action_dtype)
+        stepped, _, _ = jax.eval_shape(self.step, key, state, actions)
+        return jax.tree.map(lambda x, like: x.astype(like.dtype), state, stepped), step
+
+    def step(self, key: PRNGKeyArray, state: Any, actions: Array) -> tuple[Any, Step, dict]:
+        """The next states, the step, and the single numbers in its `info`."""
+        count = len(actions)
+        result = jax.vmap(lambda k, s, a: self.env.step(k, s, a, self._params))(
+            jax.random.split(key, count), state, self.interface.actions.decode(actions, jnp)
+        )
+        if len(result) != 6 or "final_observation" not in result[-1]:
+            raise EnvError(
+                f"The step of {self.name} must return (obs, state, reward, terminated, truncated, "
+                "info) and keep the observation from before any reset in "
+                "info['final_observation'], as gymnax does from 1.0. Without both, a time limit "
+                "cannot be bootstrapped."
+            )
+        obs, state, reward, terminated, truncated, info = result
+        if reward.size != count:
+            raise EnvError(f"The reward must be one number, but has shape {reward.shape[1:]}.")
+        terminated = terminated.astype(bool).reshape(count)
+        next_obs, next_mask = self._encode(info["final_observation"], count)
+        reset_obs, reset_mask = self._encode(obs, count)
+        step = Step(
+            valid=jnp.ones(count, bool),
+            reward=reward.astype(jnp.float32).reshape(count),
+            terminated=terminated,
+            truncated=truncated.astype(bool).reshape(count),
+            next_obs=jax.tree.map(lambda x: _finite_where(terminated, x), next_obs),
+            next_mask=next_mask,
+            reset_obs=reset_obs,
+            reset_mask=reset_mask,
+        )
+        numbers = {
+            key: value.astype(jnp.float32)
+            for key, value in info.items()
+            if getattr(value, "shape", None) == (count,) and key not in _NOT_METRICS
+        }
+        return state, step, numbers
+
+    def _encode(self, obs: Any, count: int) -> tuple[Any, Any]:
+        interface, arrays = self.interface, []
+        for part in interface.observations.parts:
+            array = jnp.asarray(part.find(obs))
+            if array.size != count * np.prod(part.shape):
+                raise EnvError(
+                    f"{part.label} has shape {array.shape[1:]}, but its space has {part.shape}."
+                )
+            arrays.append(array.reshape(count, *part.shape).astype(part.dtype))
+        mask = interface.find_mask(obs, {})
+        mask = None if mask is None else interface.encode_mask(mask, count, jnp)
+        return interface.observations.tree(arrays), mask
+
+
+_NOT_METRICS = ("final_observation", "terminated", "truncated", "discount")
+
+FAULTS = (
+    "",
+    "reward is NaN or infinite",
+    "observation is NaN or infinite",
+    "action_mask allows no action, in a state that is not terminal",
+)
+
+
+def fault_codes(step: Step) -> Array:
+    """For each environment, the index in `FAULTS` of what is wrong with its step."""
+
+    def anywhere(flags: Array) -> Array:
+        return flags.reshape(len(flags), -1).any(-1)
+
+    code = jnp.where(jnp.isfinite(step.reward), 0, 1)
+    for array in jax.tree.leaves((step.next_obs, step.reset_obs)):
+        code = jnp.where(anywhere(~jnp.isfinite(array)), 2, code)
+    if step.next_mask is not None:
+        empty = anywhere(~step.next_mask.any(-1)) & ~step.terminated
+        code = jnp.where(empty | anywhere(~step.reset_mask.any(-1)), 3, code)
+    return code.astype(jnp.int32)
+
+
+def _finite_where(terminated: Array, obs: Array) -> Array:
+    if not jnp.issubdtype(obs.dtype, jnp.floating):
+        return obs
+    unread = jnp.expand_dims(terminated, range(1, obs.ndim))
+    return jnp.where(unread & ~jnp.isfinite(obs), 0.0, obs)
+
+
+def _as_gymnasium(space: Any) -> spaces.Space:
+    """A Gymnasium space as it is, or the equivalent of one of gymnax's."""
+    if isinstance(space, spaces.Space):
+        return space
+    if isinstance(children := getattr(space, "spaces", None), dict):
+        return spaces.Dict({key: _as_gymnasium(child) for key, child in children.items()})
+    if children is not None:
+        return spaces.Tuple(map(_as_gymnasium, children))
+    if hasattr(space, "n"):
+        return spaces.Discrete(int(space.n))
+    if hasattr(space, "low"):
+        shape = tuple(np.ravel(space.shape).astype(int).tolist())
+        dtype = np.dtype(getattr(space, "dtype", np.float32))
+        low, high = (np.broadcast_to(x, shape).astype(dtype) for x in (space.low, space.high))
+        return spaces.Box(low, high, shape, dtype.type)
+    raise unsupported(space)

@@ -1,0 +1,119 @@
+"""Whatever the user gave as an environment, and how to get running ones from it."""
+
+import contextlib
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from gymnasium.vector import VectorEnv
+
+from polyak.core.code import label, source_hash
+from polyak.core.errors import EnvError, SettingsError
+from polyak.core.keys import Stream
+from polyak.envs import names
+from polyak.envs.copies import Copies
+from polyak.envs.host import HostEnvs
+from polyak.envs.jax_env import JaxEnv, is_jax_env
+from polyak.envs.options import EnvOptions
+from polyak.envs.vector import Vector
+
+
+class EnvSource:
+    """A string, an environment, or a function that makes one, with its keyword arguments."""
+
+    def __init__(self, given: Any) -> None:
+        self.kwargs: dict[str, Any] = {}
+        given = os.fspath(given) if isinstance(given, os.PathLike) else given
+        self.text = given if isinstance(given, str) else None
+        """How the command names it, if it can."""
+        self.is_id = self.text is not None and names.is_id(self.text)
+        self._code = names.find_code(given) if self.text and not self.is_id else given
+        spec = getattr(self._code, "spec", None)
+        self.name: str = self.text or getattr(spec, "id", None) or label(_without_params(given))
+        self.is_instance = _is_env(self._code)
+        if not (self.is_id or self.is_instance or callable(self._code)):
+            raise EnvError(f"{given!r} is not an environment, a function that makes one or an id.")
+        self._lent: list[Any] = []
+
+    def with_kwargs(self, kwargs: Mapping[str, Any] | None) -> Self:
+        """The same source, with these keyword arguments for each environment that it makes."""
+        if not isinstance(kwargs, Mapping | None):
+            raise SettingsError(f"env_kwargs must map names to values, not be {kwargs!r}.")
+        if self.is_instance and kwargs:
+            raise SettingsError("env_kwargs cannot apply to an environment that is already made.")
+        source = copy.copy(self)
+        source.kwargs = dict(kwargs or {})
+        return source
+
+    @property
+    def can_copy(self) -> bool:
+        """Whether more of it can be had, for evaluation or to step side by side."""
+        return not self.is_instance or is_jax_env(_without_params(self._code))
+
+    @property
+    def code_hash(self) -> str | None:
+        """The hash of the file that defines it, if it is the user's code."""
+        code = _without_params(self._code)
+        return None if self.is_id else source_hash(getattr(code, "unwrapped", code))
+
+    def is_same_object(self, other: "EnvSource") -> bool:
+        """Whether both are one environment with state, which two uses would share."""
+        return not self.can_copy and self._code is other._code
+
+    @contextlib.contextmanager
+    def open(
+        self, count: int, options: EnvOptions, seed: int, stream: Stream
+    ) -> Iterator[HostEnvs | JaxEnv]:
+        """`count` environments, unless an instance or a vector environment fixes their number.
+
+        Those that Polyak made are closed afterwards.
+        """
+        with contextlib.ExitStack() as stack:
+            first = self._make(stack)
+            if is_jax_env(env := _without_params(first)):
+                params = first[1] if env is not first else getattr(env, "default_params", None)
+                yield JaxEnv(self.name, env, params, options)
+            elif isinstance(first, VectorEnv):
+                yield Vector(self.name, first, options, seed, stream)
+            else:
+                envs = [first, *(self._make(stack) for _ in range(count - 1) if self.can_copy)]
+                yield Copies(self.name, envs, options, seed, stream, replayable=self.can_copy)
+
+    def _make(self, stack: contextlib.ExitStack) -> Any:
+        if self.is_instance:
+            return self._code
+        try:
+            if self.is_id:
+                env = names.make_by_id(self._code, self.kwargs)
+            else:
+                env = self._code(**self.kwargs)
+        except TypeError as error:
+            names.refuse_keyword(error, self.name, self.kwargs)
+            raise
+        if not _is_env(env):
+            raise EnvError(
+                f"{self.name} gave {env!r}, which is not an environment: that needs reset, step, "
+                "observation_space and action_space."
+            )
+        if not is_jax_env(_without_params(env)):
+            if any(env is other for other in self._lent):
+                raise EnvError(
+                    f"{self.name} returns the same environment every time, so its uses would "
+                    "disturb each other. Make a new one on each call, or pass the object itself."
+                )
+            self._lent.append(env)
+            stack.callback(self._lent.remove, env)
+            stack.callback(getattr(env, "close", lambda: None))
+        return env
+
+
+def _without_params(env: Any) -> Any:
+    """`gymnax.make` returns an environment with its parameters."""
+    return env[0] if isinstance(env, tuple) and len(env) == 2 else env
+
+
+def _is_env(thing: Any) -> bool:
+    env = _without_params(thing)
+    needed = ("reset", "step", "observation_space", "action_space")
+    return not isinstance(env, type) and all(hasattr(env, name) for name in needed)

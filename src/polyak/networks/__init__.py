@@ -1,0 +1,1 @@
+"""Equinox modules: layers, encoders, torsos and the networks made of them."""

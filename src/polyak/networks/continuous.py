@@ -1,0 +1,93 @@
+"""Actors, critics and value functions for continuous actions."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polyak.core.types import Inputs, Spec, stored
+from polyak.networks.encoders import Encoder
+from polyak.networks.layers import Linear
+from polyak.networks.torsos import Design, Torso, TrainingKey, split
+
+
+class Regressor(eqx.Module):
+    """A torso under a linear head."""
+
+    torso: Torso = stored("")
+    head: Linear = stored("head")
+
+    def __init__(self, inputs: int, outputs: int, design: Design, key: PRNGKeyArray) -> None:
+        torso_key, head_key = jax.random.split(key)
+        self.torso = design.torso(inputs, torso_key)
+        self.head = Linear(self.torso.outputs, outputs, head_key)
+
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], key: TrainingKey = None
+    ) -> Float[Array, "*batch outputs"]:
+        return self.head(self.torso(x, key))
+
+
+class Network(eqx.Module):
+    """From an observation to a vector: an actor's outputs, or a state's value."""
+
+    encoder: Encoder = stored("encoder")
+    regressor: Regressor = stored("")
+
+    def __init__(self, spec: Spec, outputs: int, design: Design, key: PRNGKeyArray) -> None:
+        encoder_key, key = jax.random.split(key)
+        self.encoder = Encoder(spec, encoder_key)
+        self.regressor = Regressor(self.encoder.outputs, outputs, design, key)
+
+    def __call__(self, obs: Inputs, key: TrainingKey = None) -> Float[Array, "*batch outputs"]:
+        return self.regressor(self.encoder(obs), key)
+
+
+class GaussianActor(eqx.Module):
+    """The mean and log standard deviation of the action before its tanh."""
+
+    network: Network = stored("")
+
+    def __init__(self, spec: Spec, design: Design, key: PRNGKeyArray) -> None:
+        self.network = Network(spec, 2 * spec.action_size, design, key)
+
+    def __call__(
+        self, obs: Inputs, key: TrainingKey = None
+    ) -> tuple[Float[Array, "*batch action"], Float[Array, "*batch action"]]:
+        mean, log_std = jnp.split(self.network(obs, key), 2, axis=-1)
+        return mean, jnp.clip(log_std, -20.0, 2.0)
+
+
+class Critics(eqx.Module):
+    """Independent estimates of Q(s, a). They share only the image encoder, if there is one."""
+
+    encoder: Encoder = stored("encoder")
+    members: tuple[Regressor, ...] = stored("")
+
+    def __init__(self, spec: Spec, count: int, design: Design, key: PRNGKeyArray) -> None:
+        encoder_key, *keys = jax.random.split(key, count + 1)
+        self.encoder = Encoder(spec, encoder_key)
+        inputs = self.encoder.outputs + spec.action_size
+        self.members = tuple(Regressor(inputs, 1, design, key) for key in keys)
+
+    def __call__(
+        self, obs: Inputs, action: Float[Array, "batch *samples action"], key: TrainingKey = None
+    ) -> Float[Array, "batch *samples critics"]:
+        x = self._join(obs, action)
+        keys = split(key, len(self.members))
+        return jnp.concatenate([q(x, k) for q, k in zip(self.members, keys, strict=True)], -1)
+
+    def member(
+        self,
+        index: int,
+        obs: Inputs,
+        action: Float[Array, "batch *samples action"],
+        key: TrainingKey = None,
+    ) -> Float[Array, "batch *samples"]:
+        """One critic's estimate, at the cost of one."""
+        return self.members[index](self._join(obs, action), key)[..., 0]
+
+    def _join(self, obs: Inputs, action: Array) -> Array:
+        features = jnp.expand_dims(self.encoder(obs), range(1, action.ndim - 1))
+        features = jnp.broadcast_to(features, (*action.shape[:-1], features.shape[-1]))
+        return jnp.concatenate([features, action], -1)

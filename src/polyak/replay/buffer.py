@@ -1,0 +1,158 @@
+"""The replay buffer: stores steps and serves the batches that an agent declared it needs."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from polyak.core.algorithm import Needs
+from polyak.core.arrays import largest_over_seeds
+from polyak.core.errors import SettingsError
+from polyak.core.types import Batch, Struct, stored
+from polyak.replay.priorities import Priorities, Prioritizer
+from polyak.replay.ring import Layout, Ring, Row, read, write
+from polyak.replay.windows import Windows
+
+
+class Tails(Struct):
+    """For each row, the rest of its episode. `steps` is 0 until that episode has ended."""
+
+    reward: Float[Array, " rows"] = stored("reward")
+    steps: Int[Array, " rows"] = stored("steps")
+
+
+class ReplayState(Struct):
+    ring: Ring = stored("")
+    tails: Tails | None = stored("tail")
+    priorities: Priorities | None = stored("priority")
+
+
+class Buffer:
+    """Pure functions over a `ReplayState`."""
+
+    def __init__(self, needs: Needs, envs: int, gamma: float) -> None:
+        self.needs, self.gamma = needs, gamma
+        self.layout = Layout(envs, needs.rows // envs)
+        if self.layout.length < needs.window:
+            raise SettingsError(
+                f"buffer_size={needs.rows} leaves {self.layout.length} rows for each of {envs} "
+                f"environments, and one window takes {needs.window}. Raise buffer_size to at "
+                f"least {envs * needs.window}."
+            )
+        self._finished_only = needs.view == "returns"
+        self._prioritizer = needs.priorities and Prioritizer(needs.priorities, self.layout.slots)
+
+    def init(self, example: Row) -> ReplayState:
+        """An empty buffer for rows like `example`, which has one for each environment."""
+        with_tails = self._finished_only or self.needs.with_returns
+        return ReplayState(
+            ring=self.layout.empty(example),
+            tails=_no_tails(self.layout.slots) if with_tails else None,
+            priorities=self._prioritizer.init() if self._prioritizer else None,
+        )
+
+    def add(self, state: ReplayState, row: Row, valid: Bool[Array, " envs"]) -> ReplayState:
+        """Store one row for each environment where `valid` holds."""
+        slots = self.layout.slots_where(valid, state.ring.count)
+        tails = state.tails and write(state.tails, slots, _no_tails(len(slots)))
+        priorities = self._admit(state.priorities, slots, usable=not self._finished_only)
+        return ReplayState(self.layout.append(state.ring, row, valid), tails, priorities)
+
+    def end_episodes(self, state: ReplayState, ended: Bool[Array, " envs"]) -> ReplayState:
+        """Close episodes, however they ended, and work out what needs a whole one."""
+        if state.tails is not None:
+            state = self._sum_tails(state, ended)
+        open_rows = jnp.where(ended, 0, state.ring.open_rows)
+        return state.replace(ring=state.ring.replace(open_rows=open_rows))
+
+    def ready(self, state: ReplayState) -> Bool[Array, ""]:
+        """Whether there is a row to learn from."""
+        return self._usable(state.ring).sum() > 0
+
+    def sample(
+        self, state: ReplayState, key: PRNGKeyArray, steps: Int[Array, ""]
+    ) -> tuple[Batch, Int[Array, " batch"]]:
+        """A batch, and the slots that `feed_back` takes with its errors."""
+        ring, size, weight = state.ring, self.needs.batch_size, None
+        if size is None:
+            env, position = jnp.arange(self.layout.envs), ring.count - self.needs.window
+        elif self._prioritizer and state.priorities:
+            slots, weight = self._prioritizer.draw(state.priorities, key, size, steps)
+            env, position = self.layout.locate(ring, slots)
+        else:
+            env, position = self._uniform(ring, key, size)
+        batch = self.batch_at(state, env, position)
+        if weight is not None:
+            batch = _weighted(batch, weight)
+        return batch, self.layout.slot(env, position)
+
+    def batch_at(
+        self, state: ReplayState, env: Int[Array, " batch"], position: Int[Array, " batch"]
+    ) -> Batch:
+        """The batch that starts at given rows."""
+        windows = Windows(self.layout, self.gamma, state.ring, env, position)
+        if self.needs.view == "sequences":
+            return windows.sequences(self.needs.window)
+        if state.tails is None:
+            return windows.transitions(self.needs.window)
+        tails = read(state.tails, self.layout.slot(env, position))
+        to_end = windows.spanning(tails.reward, jnp.maximum(tails.steps, 1))
+        if self._finished_only:
+            return to_end
+        to_end = to_end.replace(valid=tails.steps > 0)
+        return windows.transitions(self.needs.window).replace(to_end=to_end)
+
+    def feed_back(
+        self, state: ReplayState, slots: Int[Array, " batch"], errors: Float[Array, "batch ..."]
+    ) -> ReplayState:
+        """Turn the TD errors of a batch into its rows' priorities, if there are any."""
+        if not (self._prioritizer and state.priorities):
+            return state
+        return state.replace(priorities=self._prioritizer.revise(state.priorities, slots, errors))
+
+    def _usable(self, ring: Ring) -> Int[Array, " envs"]:
+        end = ring.count - ring.open_rows if self._finished_only else ring.count
+        return jnp.maximum(end - self.layout.oldest(ring.count), 0)
+
+    def _uniform(self, ring: Ring, key: PRNGKeyArray, size: int) -> tuple[Array, Array]:
+        usable = self._usable(ring)
+        ends = jnp.cumsum(usable)
+        rank = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
+        env = jnp.zeros_like(rank)
+        if self.layout.envs > 1:
+            env = jnp.searchsorted(ends, rank, side="right").astype(jnp.int32)
+        return env, (self.layout.oldest(ring.count) - (ends - usable))[env] + rank
+
+    def _admit(self, priorities: Priorities | None, slots: Array, usable: bool) -> Any:
+        if self._prioritizer and priorities:
+            return self._prioritizer.admit(priorities, slots, usable)
+        return None
+
+    def _sum_tails(self, state: ReplayState, ended: Bool[Array, " envs"]) -> ReplayState:
+        """Walk back through each episode that has ended, summing its rewards."""
+        ring = state.ring
+        lengths = jnp.where(ended, jnp.minimum(ring.open_rows, self.layout.length), 0)
+
+        def earlier(back: Array, carried: tuple) -> tuple:
+            later, tails, priorities = carried
+            slots = self.layout.slots_where(back < lengths, ring.count - 1 - back)
+            reward = ring.rows.reward.at[slots].get(mode="clip") + self.gamma * later
+            tails = write(tails, slots, Tails(reward, jnp.full_like(lengths, back + 1)))
+            if self._finished_only:
+                priorities = self._admit(priorities, slots, usable=True)
+            return reward, tails, priorities
+
+        start = (jnp.zeros(len(ended), jnp.float32), state.tails, state.priorities)
+        longest = largest_over_seeds(lengths.max())
+        _, tails, priorities = jax.lax.fori_loop(0, longest, earlier, start)
+        return ReplayState(ring, tails, priorities)
+
+
+def _no_tails(rows: int) -> Tails:
+    return Tails(jnp.zeros(rows, jnp.float32), jnp.zeros(rows, jnp.int32))
+
+
+def _weighted(batch: Batch, weight: Float[Array, " batch"]) -> Batch:
+    spread = batch.weight * jnp.expand_dims(weight, range(1, batch.weight.ndim))
+    return batch.replace(weight=spread, to_end=batch.to_end and _weighted(batch.to_end, weight))

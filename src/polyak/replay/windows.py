@@ -1,0 +1,80 @@
+"""Batches made of consecutive rows. No window crosses an episode's end or the write position."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from polyak.core.arrays import select_rows
+from polyak.core.types import Batch
+from polyak.replay.ring import Layout, Ring, Row, read
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Views of the rows that start at `position` in the rings of `env`."""
+
+    layout: Layout
+    gamma: float
+    ring: Ring
+    env: Int[Array, " batch"]
+    position: Int[Array, " batch"]
+
+    def transitions(self, n: int) -> Batch:
+        """Up to n steps summed into one; fewer where the episode or the data ends."""
+        rows, exists = self._ahead(n + 1)
+        offsets = jnp.arange(n + 1)[None]
+        inside = exists & (rows.age == rows.age[:, :1] + offsets)
+        if n == 1:
+            batch = self.spanning(rows.reward[:, 0], jnp.ones_like(self.position))
+            next_action, taken = rows.action[:, 1], inside[:, 1]
+        else:
+            summed = inside & (offsets < n)
+            steps = summed.sum(-1)
+            reward = jnp.where(summed, self.gamma**offsets * rows.reward, 0.0).sum(-1)
+            batch = self.spanning(reward, steps)
+            following = (jnp.arange(len(steps)), steps)
+            next_action, taken = rows.action[following], inside[following]
+        if not jnp.issubdtype(next_action.dtype, jnp.integer):
+            return batch
+        none = jnp.full_like(next_action, -1)
+        return batch.replace(next_action=select_rows(taken, next_action, none))
+
+    def spanning(self, reward: Float[Array, " batch"], steps: Int[Array, " batch"]) -> Batch:
+        """Transitions that last `steps` steps, whose summed reward is known."""
+        first = read(self.ring.rows, self.layout.slot(self.env, self.position))
+        last = read(self.ring.rows, self.layout.slot(self.env, self.position + steps - 1))
+        return Batch(
+            obs=first.obs,
+            mask=first.mask,
+            action=first.action,
+            extras=first.extras,
+            reward=reward,
+            discount=jnp.where(last.terminated, 0.0, self.gamma ** steps.astype(jnp.float32)),
+            next_obs=last.next_obs,
+            next_mask=last.next_mask,
+            weight=jnp.ones_like(reward),
+        )
+
+    def sequences(self, length: int) -> Batch:
+        """Single steps, `[batch, length]`. A new episode may begin inside, but not continue one."""
+        rows, exists = self._ahead(length)
+        continues = exists[:, :-1] & exists[:, 1:] & (rows.age[:, 1:] > 0)
+        return Batch(
+            obs=rows.obs,
+            mask=rows.mask,
+            action=rows.action,
+            extras=rows.extras,
+            reward=rows.reward,
+            discount=jnp.where(rows.terminated, 0.0, self.gamma).astype(jnp.float32),
+            next_obs=rows.next_obs,
+            next_mask=rows.next_mask,
+            weight=jnp.ones_like(rows.reward),
+            valid=exists,
+            continues=jnp.pad(continues, ((0, 0), (0, 1))),
+        )
+
+    def _ahead(self, length: int) -> tuple[Row, Bool[Array, "batch length"]]:
+        env, positions = self.env[:, None], self.position[:, None] + jnp.arange(length)[None]
+        exists = (positions >= 0) & (positions < self.ring.count[env])
+        return read(self.ring.rows, self.layout.slot(env, positions)), exists

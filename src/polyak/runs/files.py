@@ -1,0 +1,114 @@
+"""Reading and writing inside one folder: atomically, within limits, and never outside it."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from polyak.core.errors import RunFolderError
+
+FORMAT = 1
+LARGEST_JSON_BYTES = 16 * 2**20
+DEEPEST_NESTING = 64
+PARTIAL = ".partial"
+
+
+class Files:
+    """The files under `root`, by relative name."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, name: str) -> Path:
+        """Where a file is. A name or a link that leads elsewhere, or to a device, is refused."""
+        path = self.root / name
+        if not path.resolve().is_relative_to(self.root.resolve()):
+            raise RunFolderError(f"{path} leads outside the run folder, so it is not used.")
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise RunFolderError(f"{path} is not a regular file.")
+        return path
+
+    def read(self, name: str, limit: int | None = None) -> bytes:
+        """A whole file."""
+        path = self.path(name)
+        with explained("read", path):
+            if limit is not None and path.stat().st_size > limit:
+                raise RunFolderError(f"{path} is larger than the limit of {limit // 2**20} MB.")
+            return path.read_bytes()
+
+    def write(self, name: str, data: bytes) -> None:
+        """Make a file appear whole or not at all, even if the power fails."""
+        path, partial = self.path(name), self.path(name + PARTIAL)
+        with explained("write", path):
+            path.parent.mkdir(exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+            _sync_folder(path.parent)
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """A JSON object in a format that this version knows."""
+        text = self.read(name, LARGEST_JSON_BYTES)
+        with self.parsing(name):
+            data = json.loads(text)
+            if _depth(data) > DEEPEST_NESTING:
+                raise RecursionError
+            if data["format"] > FORMAT:
+                raise NewerFormatError(
+                    f"{self.root / name} has format {data['format']}, and this Polyak reads up to "
+                    f"{FORMAT}. Upgrade Polyak."
+                )
+        return data
+
+    def write_json(self, name: str, data: dict[str, Any]) -> None:
+        """A JSON object, with the number of the format."""
+        self.write(name, json.dumps({"format": FORMAT} | data, indent=1).encode() + b"\n")
+
+    @contextlib.contextmanager
+    def parsing(self, name: str) -> Iterator[None]:
+        """Report any failure to make sense of a file as damage to it."""
+        try:
+            yield
+        except RecursionError:
+            raise RunFolderError(
+                f"{self.root / name} is nested deeper than the limit of {DEEPEST_NESTING} levels."
+            ) from None
+        except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
+            problem = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise RunFolderError(f"{self.root / name} is damaged: {problem}") from None
+
+
+class NewerFormatError(RunFolderError):
+    """A later version wrote this file. It is not damaged, so nothing may take its place."""
+
+
+@contextlib.contextmanager
+def explained(verb: str, path: Path) -> Iterator[None]:
+    """Turn the system's errors, such as a full disk, into ours."""
+    try:
+        yield
+    except OSError as error:
+        kept = " Earlier checkpoints are untouched." if verb == "write" else ""
+        raise RunFolderError(f"Cannot {verb} {path}: {error.strerror}.{kept}") from error
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _depth(data: Any) -> int:
+    if not isinstance(data, dict | list):
+        return 0
+    return 1 + max(map(_depth, data.values() if isinstance(data, dict) else data), default=0)

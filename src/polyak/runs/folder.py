@@ -1,0 +1,86 @@
+"""A run folder as a whole: making one, finding one, and keeping other processes out."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from polyak.core.errors import RunFolderError
+from polyak.runs.checkpoints import Checkpoints, Manifest
+from polyak.runs.files import Files, explained
+from polyak.runs.metrics import MetricsLog
+from polyak.runs.record import Record
+
+RECORD = "run.json"
+
+
+class RunFolder:
+    """Nothing is read or written until a method asks."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.files = Files(self.path.absolute())  # an environment may change the directory
+        self.checkpoints = Checkpoints(self.files)
+        self.metrics = MetricsLog(self.files)
+
+    @property
+    def holds_run(self) -> bool:
+        """Whether a run was begun here."""
+        return (self.files.root / RECORD).exists()
+
+    def seed_folders(self) -> list["RunFolder"]:
+        """The runs in `seed-K` folders below, in order."""
+        paths = [path.parent for path in self.path.glob(f"seed-*/{RECORD}")]
+        return [RunFolder(path) for path in sorted(paths, key=lambda p: (len(p.name), p.name))]
+
+    def require_free(self) -> None:
+        """Refuse a place where a new run would overwrite anything."""
+        if self.holds_run or self.seed_folders():
+            raise RunFolderError(
+                f"{self.path} already holds a run, which is never overwritten. Choose another "
+                f"folder, or go on with: polyak resume {self.path}"
+            )
+        if self.path.exists() and not self.path.is_dir():
+            raise RunFolderError(f"{self.path} is a file, and a run needs a folder.")
+        for name in ("checkpoints", "replay", "metrics.jsonl"):
+            if (self.path / name).exists():
+                raise RunFolderError(f"{self.path / name} is in the way. Choose another folder.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The system frees the lock when its holder ends, however it ends."""
+        with explained("create", self.path):
+            self.files.root.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.files.path(".lock"), timeout=0)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise RunFolderError(f"Another process is training in {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def read_record(self) -> Record:
+        """What the run is."""
+        if not self.holds_run:
+            if seeds := self.seed_folders():
+                raise RunFolderError(
+                    f"{self.path} holds several seeds. Name one of them, such as {seeds[0].path}."
+                )
+            reason = f"it has no {RECORD}" if self.path.exists() else "it does not exist"
+            raise RunFolderError(f"{self.path} is not a run folder: {reason}.")
+        data = self.files.read_json(RECORD)
+        with self.files.parsing(RECORD):
+            return Record.from_json(data)
+
+    def write_record(self, record: Record) -> None:
+        """Say what the run is."""
+        self.files.write_json(RECORD, record.to_json())
+
+    def rewind(self, manifest: Manifest) -> None:
+        """Forget the log lines and checkpoints that came after a checkpoint."""
+        self.checkpoints.discard_after(manifest.steps)
+        self.metrics.truncate(manifest.log_bytes)

@@ -1,0 +1,49 @@
+"""What a run is: everything that was resolved when it began."""
+
+import dataclasses
+import platform
+import typing
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import Any, Self
+
+_PACKAGES = ("polyak", "jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
+
+
+def versions() -> dict[str, str]:
+    """The versions that decide whether a resume is exact."""
+    return {"python": platform.python_version()} | {p: metadata.version(p) for p in _PACKAGES}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """The contents of `run.json`. The user's code appears only by name and hash."""
+
+    algorithm: str
+    settings: dict[str, Any]
+    """The algorithm's settings, other than those that are code."""
+    options: dict[str, Any]
+    interface: dict[str, Any]
+    env: dict[str, Any] | None = None
+    eval_env: dict[str, Any] | None = None
+    code: dict[str, Any] = field(default_factory=dict)
+    """For the algorithm's class and each setting that is the user's code, a name and a hash."""
+    side_by_side: list[int] = field(default_factory=list)
+    """The seeds that one compiled program trained together."""
+    versions: dict[str, str] = field(default_factory=versions)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        """Raises `TypeError` if a field is missing, unknown or of the wrong kind."""
+        record = cls(**{name: value for name, value in data.items() if name != "format"})
+        for name, declared in typing.get_type_hints(cls).items():
+            kinds = typing.get_args(declared) if "None" in str(declared) else (declared,)
+            if not isinstance(
+                getattr(record, name), tuple(typing.get_origin(k) or k for k in kinds)
+            ):
+                raise TypeError(f"{name} is not a {declared}.")
+        return record
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values."""
+        return dataclasses.asdict(self)

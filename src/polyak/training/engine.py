@@ -1,0 +1,197 @@
+"""One round of off-policy learning as pure functions: absorb a step, learn, choose an action.
+
+The host loop and the compiled loop differ only in who steps the environment in between.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+
+from polyak.core.agent import Carry, TDErrors
+from polyak.core.arrays import largest_over_seeds, select_rows
+from polyak.core.keys import Stream, derive
+from polyak.core.types import Actions, Batch, Clock, Mask, Metrics, Step, Struct, stored
+from polyak.envs.inbox import blank_step
+from polyak.replay.buffer import Buffer, ReplayState
+from polyak.replay.ring import Row
+from polyak.training.pipeline import Pipeline, Weights
+
+
+class Counters(Struct):
+    rounds: Int[Array, ""] = stored("rounds")
+    steps: Int[Array, ""] = stored("steps")
+    updates: Int[Array, ""] = stored("updates")
+
+
+class Acting(Struct):
+    """Where each environment stands, and the action chosen there."""
+
+    obs: Any = stored("obs")
+    mask: Mask = stored("mask")
+    action: Actions = stored("action")
+    carry: Carry = stored("carry")
+
+
+class RunState(Struct):
+    """All that a run needs in order to go on."""
+
+    root: UInt32[Array, "2"] = stored("seed")
+    counters: Counters = stored("count")
+    weights: Weights = stored("weights")
+    replay: ReplayState = stored("replay")
+    acting: Acting = stored("acting")
+    totals: Float[Array, "2 metrics"] = stored("totals")
+    """Each metric's sum since the last log line, and the number of terms in it."""
+    env: Any = stored("env", default=None)
+    """The environments' own state, in the compiled loop."""
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.counters.steps, self.counters.updates)
+
+
+class Engine:
+    """Joins a pipeline to a replay buffer."""
+
+    def __init__(self, pipeline: Pipeline, *, warm_up: bool = True) -> None:
+        """Without `warm_up`, the policy acts from the first step: it has been trained before."""
+        self.pipeline, self.algorithm = pipeline, pipeline.algorithm
+        self.envs = self.algorithm.num_envs
+        self.buffer = Buffer(self.algorithm.needs(), self.envs, self.algorithm.gamma)
+        self._random_steps = self.algorithm.learning_starts if warm_up else 0
+        self._update = jax.jit(pipeline.update)  # so that it is traced only once
+
+    def init(self, root: UInt32[Array, "2"]) -> RunState:
+        """The state before the environments have been reset."""
+        state = self._without_totals(root)
+        return state.replace(totals=jnp.zeros((2, len(self.metric_names)), jnp.float32))
+
+    @cached_property
+    def metric_names(self) -> list[str]:
+        """What an update reports. Finding out also shows that the update can be traced."""
+
+        def metrics(root: Array) -> Metrics:
+            state = self._without_totals(root)
+            return self.update(state, self.draw(state)[0])[2]
+
+        return sorted(jax.eval_shape(metrics, np.zeros(2, np.uint32)))
+
+    def in_lockstep(self, state: RunState) -> RunState:
+        """Tell `vmap` that all seeds have the same counters, so that branches stay branches."""
+        return state.replace(counters=jax.tree.map(largest_over_seeds, state.counters))
+
+    def absorb(self, state: RunState, step: Step, taken: Any) -> RunState:
+        """Store what the chosen actions led to. `taken` is the number of steps to count."""
+        agent, acting, counters = self.pipeline.agent, state.acting, state.counters
+        extras_key, episode_key = jax.random.split(
+            derive(state.root, Stream.STORE, counters.rounds)
+        )
+        ended = step.terminated | step.truncated
+        replay = self.buffer.add(state.replay, self._row(acting, step, extras_key), step.valid)
+        obs, mask, carry = select_rows(
+            ended,
+            (step.reset_obs, step.reset_mask, agent.start_episodes(episode_key, self.envs)),
+            (step.next_obs, step.next_mask, acting.carry),
+        )
+        return state.replace(
+            counters=counters.replace(rounds=counters.rounds + 1, steps=counters.steps + taken),
+            weights=self.pipeline.observe(state.weights, acting.obs, step.valid),
+            replay=self.buffer.end_episodes(replay, ended),
+            acting=Acting(obs, mask, acting.action, carry),
+        )
+
+    def learn(self, state: RunState, batches: Int[Array, ""]) -> RunState:
+        """Draw and learn from a number of batches, if there are rows to learn from."""
+
+        def one_batch(_: Array, state: RunState) -> RunState:
+            batch, slots = self.draw(state)
+
+            def one_update(_: Any, state: RunState) -> RunState:
+                state, errors, _ = self.update(state, batch)
+                return self.feed_back(state, slots, errors)
+
+            repeats = self.algorithm.updates_per_batch
+            return jax.lax.fori_loop(0, repeats, one_update, state, unroll=repeats == 1)
+
+        return jax.lax.fori_loop(0, jnp.where(self.ready(state), batches, 0), one_batch, state)
+
+    def ready(self, state: RunState) -> Array:
+        """Whether there are rows to learn from, for every seed that trains side by side."""
+        return ~largest_over_seeds(~self.buffer.ready(state.replay))
+
+    def draw(self, state: RunState) -> tuple[Batch, Int[Array, " batch"]]:
+        """The next update's batch, and where its rows are."""
+        return self.buffer.sample(state.replay, self._update_keys(state)[0], state.counters.steps)
+
+    def update(self, state: RunState, batch: Batch) -> tuple[RunState, TDErrors, Metrics]:
+        """One gradient update."""
+        key = self._update_keys(state)[1]
+        weights, errors, metrics = self._update(state.weights, key, batch, state.clock)
+        counters = state.counters.replace(updates=state.counters.updates + 1)
+        values = jnp.array([metrics[name] for name in sorted(metrics)], jnp.float32)
+        measured = ~jnp.isnan(values)
+        totals = state.totals + jnp.stack([jnp.where(measured, values, 0.0), measured])
+        return state.replace(weights=weights, counters=counters, totals=totals), errors, metrics
+
+    def feed_back(self, state: RunState, slots: Array, errors: TDErrors) -> RunState:
+        """Tell the buffer how wrong the agent was about a batch."""
+        return state.replace(replay=self.buffer.feed_back(state.replay, slots, errors))
+
+    def choose(self, state: RunState) -> RunState:
+        """Pick each environment's next action."""
+        acting, key = state.acting, derive(state.root, Stream.ACT, state.counters.rounds)
+        action, carry = jax.lax.cond(
+            state.counters.steps < self._random_steps,
+            lambda: (self._random_actions(key, acting.mask), acting.carry),
+            lambda: self.pipeline.explore(
+                state.weights, key, acting.obs, acting.mask, acting.carry, state.clock
+            ),
+        )
+        return state.replace(acting=acting.replace(action=action, carry=carry))
+
+    def _without_totals(self, root: Array) -> RunState:
+        interface, key = self.pipeline.interface, derive(root, Stream.INIT)
+        blank = jax.tree.map(jnp.asarray, blank_step(interface, self.envs))
+        acting = Acting(
+            obs=blank.reset_obs,
+            mask=blank.reset_mask,
+            action=jnp.zeros((self.envs, *interface.spec.action_shape), interface.action_dtype),
+            carry=self.pipeline.agent.start_episodes(key, self.envs),
+        )
+        return RunState(
+            root=root,
+            counters=Counters(*jnp.zeros(3, jnp.int32)),
+            weights=self.pipeline.init(key),
+            replay=self.buffer.init(self._row(acting, blank, key)),
+            acting=acting,
+            totals=jnp.float32(0),
+        )
+
+    def _row(self, acting: Acting, step: Step, key: PRNGKeyArray) -> Row:
+        return Row(
+            obs=acting.obs,
+            mask=acting.mask,
+            action=acting.action,
+            reward=step.reward,
+            terminated=step.terminated,
+            next_obs=step.next_obs,
+            next_mask=step.next_mask,
+            extras=self.pipeline.agent.extras(key, self.envs),
+        )
+
+    def _update_keys(self, state: RunState) -> PRNGKeyArray:
+        return jax.random.split(derive(state.root, Stream.UPDATE, state.counters.updates))
+
+    def _random_actions(self, key: PRNGKeyArray, mask: Mask) -> Actions:
+        spec = self.pipeline.interface.spec
+        shape = (self.envs, *spec.action_shape)
+        if spec.action_kind == "continuous":
+            return jax.random.uniform(key, shape, jnp.float32, -1.0, 1.0)
+        if mask is None:
+            levels = np.broadcast_to(spec.branches or spec.action_size, shape)
+            return jax.random.randint(key, shape, 0, levels, jnp.int32)
+        return jax.random.categorical(key, jnp.where(mask, 0.0, -jnp.inf)).astype(jnp.int32)

@@ -1,0 +1,44 @@
+"""The settings of a run that are not the algorithm's: its budget, its seed and its plumbing."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from polyak.core.settings import COUNT, POSITIVE, Range, describe, setting
+from polyak.envs.options import EnvOptions
+
+MOST_STEPS = 2_000_000_000  # counters on the device are int32
+AUTOMATIC_EVAL_PERIOD = 5_000
+CHECKPOINT_SECONDS = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(EnvOptions):
+    """Of these, only the seed and those of the environment change what is learnt."""
+
+    steps: int | None = setting(
+        None, "Budget in environment steps, over all environments.", Range(1, MOST_STEPS)
+    )
+    max_seconds: float | None = setting(None, "Budget in seconds, start-up included.", POSITIVE)
+    seed: int = setting(0, "The source of all randomness.", Range(0, 2**63 - 1), fixed=True)
+    log_every: int = setting(1_000, "Steps between lines of metrics.", COUNT)
+    eval_every: Literal["auto"] | int | None = setting(
+        "auto",
+        f"Steps between evaluations; 0 or off for none. auto is {AUTOMATIC_EVAL_PERIOD:,} if the "
+        "run has a folder or an eval_env, and otherwise none.",
+        Range(0, COUNT.high),
+    )
+    eval_episodes: int = setting(10, "Episodes in each evaluation.", COUNT)
+    eval_max_steps: int = setting(30_000, "Steps after which an evaluation episode is cut.", COUNT)
+    checkpoint_every: int | None = setting(
+        None, f"Steps between checkpoints; none saves every {CHECKPOINT_SECONDS:.0f} s.", COUNT
+    )
+
+    @property
+    def eval_period(self) -> int | None:
+        """Steps between evaluations, for a run that has any."""
+        return AUTOMATIC_EVAL_PERIOD if self.eval_every == "auto" else self.eval_every or None
+
+
+def parse_seed(seed: Any) -> int:
+    """A seed, checked like the setting."""
+    return describe(Options)["seed"].parse(seed)

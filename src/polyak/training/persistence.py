@@ -1,0 +1,107 @@
+"""A loop's state into checkpoints and back, with replay in segments that are written once."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from polyak.core import tensors
+from polyak.core.errors import RunFolderError
+from polyak.replay.ring import Layout
+from polyak.runs.checkpoints import Checkpoints, Manifest, Segment
+from polyak.training.loop import Loop, with_rows
+
+_OUTSIDE = "episode/"
+_BLOCK_BYTES, _BLOCKS_IN_SEGMENT = 2**20, 32
+
+
+class Archiver:
+    """Saves and restores one seed of a loop."""
+
+    def __init__(self, loop: Loop, member: int, checkpoints: Checkpoints) -> None:
+        self._loop, self._member, self._checkpoints = loop, member, checkpoints
+        self._layout: Layout = loop.engine.buffer.layout
+        self._segments: list[Segment] = []
+        self._rows = loop.template.replay.ring.rows
+        size = sum(math.prod(x.shape[1:]) * x.dtype.itemsize for x in jax.tree.leaves(self._rows))
+        # Rows cross in blocks of one size, so that the programs that move them compile once.
+        self._block = max(min(_BLOCK_BYTES // size, self._layout.slots), 1)
+
+    def save(self, **progress: Any) -> None:
+        """Write a checkpoint. Of replay, only the rows that are new since the last."""
+        state, store = self._loop.read(self._member), self._checkpoints
+        count = np.asarray(state.replay.ring.count)
+        oldest = self._layout.oldest(count)
+        segments = [segment for segment in self._segments if (segment.stop > oldest).any()]
+        saved = np.maximum(segments[-1].stop, oldest) if segments else oldest
+        for start, stop in self._spans(saved, count):
+            segments.append(store.write_segment(start, stop, self._read(start, stop)))
+        outside = {_OUTSIDE + name: x for name, x in self._loop.outside_state().items()}
+        steps = self._loop.steps
+        store.commit(
+            Manifest(
+                steps=steps,
+                updates=int(state.counters.updates),
+                weights=store.write_tensors("weights", steps, tensors.named(state.weights)),
+                state=store.write_tensors(
+                    "state", steps, tensors.named(state.replace(weights=None)) | outside
+                ),
+                segments=segments,
+                **progress,
+            )
+        )
+        self._segments = segments
+
+    def restore(self, manifest: Manifest) -> dict[str, np.ndarray]:
+        """Put a checkpoint on the device, and return the part of it that the loop keeps outside."""
+        store, template = self._checkpoints, with_rows(self._loop.template, None)
+        if manifest.state is None:
+            raise RunFolderError(f"The checkpoint at step {manifest.steps} has only weights.")
+        saved = store.read_tensors(manifest.state)
+        totals = saved.get("totals")
+        if totals is None or totals.shape != template.totals.shape:  # other metrics are logged now
+            saved["totals"] = np.zeros(template.totals.shape, np.float32)
+        state = tensors.filled(template.replace(weights=None), saved)
+        weights = tensors.filled(template.weights, store.read_tensors(manifest.weights))
+        self._loop.write(self._member, state.replace(weights=weights))
+        for segment in manifest.segments:
+            self._write(segment)
+        self._segments = list(manifest.segments)
+        return {n.removeprefix(_OUTSIDE): x for n, x in saved.items() if n.startswith(_OUTSIDE)}
+
+    def _spans(self, start: np.ndarray, end: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        stride = max(self._block * _BLOCKS_IN_SEGMENT // self._layout.envs, 1)
+        while (start < end).any():
+            stop = np.minimum(start + stride, end)
+            yield start, stop
+            start = stop
+
+    def _slots(self, start: Any, stop: Any) -> np.ndarray:
+        spans = enumerate(zip(start, stop, strict=True))
+        slots = [self._layout.slot(env, np.arange(*span)) for env, span in spans]
+        return np.concatenate(slots).astype(np.int32)
+
+    def _blocks(self, array: np.ndarray, fill: int = 0) -> list[np.ndarray]:
+        padding = [(0, -len(array) % self._block)] + [(0, 0)] * (array.ndim - 1)
+        padded = np.pad(array, padding, constant_values=fill)
+        return np.split(padded, len(padded) // self._block)
+
+    def _read(self, start: np.ndarray, stop: np.ndarray) -> dict[str, np.ndarray]:
+        slots = self._slots(start, stop)
+        blocks = [self._loop.read_rows(self._member, block) for block in self._blocks(slots)]
+        return tensors.named(jax.tree.map(lambda *x: np.concatenate(x)[: len(slots)], *blocks))
+
+    def _write(self, segment: Segment) -> None:
+        if len(segment.start) != self._layout.envs:
+            raise RunFolderError(f"{segment.file.path} is for another number of environments.")
+        saved = self._checkpoints.read_tensors(segment.file)
+        size = sum(segment.stop) - sum(segment.start)
+        like = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), self._rows
+        )
+        columns, structure = jax.tree.flatten(tensors.filled(like, saved))
+        slots = self._blocks(self._slots(segment.start, segment.stop), fill=self._layout.slots)
+        for block, *rows in zip(slots, *map(self._blocks, columns), strict=True):
+            self._loop.write_rows(self._member, block, structure.unflatten(rows))

@@ -1,0 +1,102 @@
+"""An agent behind its input pipeline, so that it takes observations as they are stored."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from polyak.core.agent import Carry, TDErrors
+from polyak.core.algorithm import Algorithm
+from polyak.core.packing import Packer
+from polyak.core.types import (
+    Actions,
+    Batch,
+    Clock,
+    Inputs,
+    Mask,
+    Metrics,
+    Observation,
+    Struct,
+    stored,
+)
+from polyak.envs.interface import Interface
+from polyak.training import inputs
+
+
+class Weights(Struct):
+    """All that has been learnt."""
+
+    agent: Any = stored("")
+    statistics: inputs.Statistics | None = stored("observations")
+
+
+class Pipeline:
+    """The agent protocol over `Weights` and raw observations. Every method is pure."""
+
+    def __init__(self, algorithm: Algorithm, interface: Interface) -> None:
+        self.algorithm, self.interface = algorithm, interface
+        self.agent = algorithm.build(interface.spec)
+        self.init = jax.jit(self._init)
+        self.template: Weights = jax.eval_shape(self.init, jax.eval_shape(jax.random.key, 0))
+        """The shapes and types of the weights."""
+        self.packer = Packer(self.template)
+
+    def _init(self, key: PRNGKeyArray) -> Weights:
+        normalize = self.algorithm.normalize_observations
+        statistics = inputs.no_statistics(self.interface.observations) if normalize else None
+        # Python scalars are weakly typed, which would make the first update compile twice.
+        agent = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), self.agent.init(key))
+        return Weights(agent, statistics)
+
+    def observe(self, weights: Weights, obs: Observation, valid: Bool[Array, " rows"]) -> Weights:
+        """Move the observation statistics, unless a fixed teacher depends on them."""
+        if weights.statistics is None or self.algorithm.source_run() is not None:
+            return weights
+        moved = inputs.observe(self.interface.observations, weights.statistics, obs, valid)
+        return weights.replace(statistics=moved)
+
+    def act(
+        self, weights: Weights, obs: Observation, mask: Mask, companion: str | None = None
+    ) -> Actions:
+        """The deterministic policy, or one of its companions."""
+        act = self.agent.act if companion is None else self.agent.companions()[companion]
+        return act(weights.agent, self._inputs(weights, obs), mask)
+
+    def explore(
+        self,
+        weights: Weights,
+        key: PRNGKeyArray,
+        obs: Observation,
+        mask: Mask,
+        carry: Carry,
+        clock: Clock,
+    ) -> tuple[Actions, Carry]:
+        """The policy that collects experience."""
+        return self.agent.explore(
+            weights.agent, key, self._inputs(weights, obs), mask, carry, clock
+        )
+
+    def value(self, weights: Weights, obs: Observation, action: Actions) -> Float[Array, " batch"]:
+        """Q(s, a)."""
+        return self.agent.value(weights.agent, self._inputs(weights, obs), action)
+
+    def update(
+        self, weights: Weights, key: PRNGKeyArray, batch: Batch, clock: Clock
+    ) -> tuple[Weights, TDErrors, Metrics]:
+        """One gradient update."""
+        agent, errors, metrics = self.agent.update(
+            weights.agent, key, self._prepared(weights, batch), clock
+        )
+        return weights.replace(agent=agent), errors, metrics
+
+    def _inputs(self, weights: Weights, obs: Observation) -> Inputs:
+        return inputs.as_inputs(self.interface.observations, weights.statistics, obs)
+
+    def _prepared(self, weights: Weights, batch: Batch) -> Batch:
+        return batch.replace(
+            obs=self._inputs(weights, batch.obs),
+            next_obs=self._inputs(weights, batch.next_obs),
+            to_end=batch.to_end and self._prepared(weights, batch.to_end),
+            raw=batch,
+        )

@@ -1,0 +1,142 @@
+"""A trained policy, for the user's own programs."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from polyak.core import keys, tensors
+from polyak.core.algorithm import Algorithm
+from polyak.core.errors import EnvError, SettingsError, suggest
+from polyak.core.packing import Packed
+from polyak.core.types import Clock
+from polyak.envs.interface import Interface
+from polyak.runs.checkpoints import Checkpoints, Manifest
+from polyak.training.options import parse_seed
+from polyak.training.pipeline import Pipeline
+
+
+class Programs:
+    """The compiled functions of a pipeline. Policies with different weights share them."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        unpack = pipeline.packer.unpack
+
+        @partial(jax.jit, static_argnums=3)
+        def act(weights: Packed, obs: Any, mask: Any, companion: str | None) -> Any:
+            return pipeline.act(unpack(weights), obs, mask, companion)
+
+        @jax.jit
+        def sample(weights: Packed, obs: Any, mask: Any, root: Any, clock: Clock) -> Any:
+            episode_key, key = jax.random.split(keys.derive(root, keys.Stream.SAMPLE))
+            carry = pipeline.agent.start_episodes(episode_key, len(jax.tree.leaves(obs)[0]))
+            return pipeline.explore(unpack(weights), key, obs, mask, carry, clock)[0]
+
+        @jax.jit
+        def value(weights: Packed, obs: Any, action: Any) -> Any:
+            return pipeline.value(unpack(weights), obs, action)
+
+        self.act, self.sample, self.value = act, sample, value
+
+    def policy(self, checkpoints: Checkpoints, manifest: Manifest) -> "Policy":
+        """The policy in a checkpoint."""
+        weights = tensors.filled(self.pipeline.template, checkpoints.read_tensors(manifest.weights))
+        packed = jax.device_put(self.pipeline.packer.pack(weights, np))
+        return Policy(self, packed, manifest.steps, manifest.updates)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Fixed weights that map the environment's observations to its actions.
+
+    Each method takes one observation, or a batch of them with one more leading axis.
+    """
+
+    _programs: Programs
+    _weights: Packed
+    steps: int
+    """The environment steps that it was trained for."""
+    updates: int
+    _companion: str | None = None
+
+    @property
+    def algorithm(self) -> Algorithm:
+        """The settings that it was trained with."""
+        return self._programs.pipeline.algorithm
+
+    @property
+    def observation_space(self) -> spaces.Space:
+        """What it observes."""
+        return self._interface.observation_space
+
+    @property
+    def action_space(self) -> spaces.Space:
+        """Where its actions lie."""
+        return self._interface.action_space
+
+    def act(self, obs: Any, *, mask: Any = None) -> Any:
+        """The deterministic action. With a mask, the best of those that it allows."""
+        obs, mask, batch = encode_situation(self._interface, obs, mask)
+        return decode_actions(self._interface, self._act(obs, mask), batch)
+
+    def sample(self, obs: Any, *, seed: int | None = None, mask: Any = None) -> Any:
+        """A draw from the exploring policy, as at the start of an episode."""
+        obs, mask, batch = encode_situation(self._interface, obs, mask)
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else parse_seed(seed)
+        clock: Any = Clock(*np.array([self.steps, self.updates], np.int32))
+        actions = self._programs.sample(self._weights, obs, mask, keys.root(seed), clock)
+        return decode_actions(self._interface, actions, batch)
+
+    def value(self, obs: Any, action: Any) -> Any:
+        """The learnt Q(s, a) in the reward's units, averaged over critics, heads or branches."""
+        observations = self._interface.observations
+        batch = observations.batch_shape(obs)
+        action = self._interface.actions.encode(action, batch[0] if batch else 1)
+        values = self._programs.value(self._weights, observations.encode(obs, batch), action)
+        return np.array(values) if batch else float(values[0])
+
+    def companion(self, name: str) -> "Policy":
+        """The policy whose `act` is another learner's in the same agent: tandem's "passive"."""
+        known = self._programs.pipeline.agent.companions()
+        if name not in known:
+            raise SettingsError(
+                f"{self.algorithm.name} has no companion {name!r}.{suggest(name, known)}"
+            )
+        return dataclasses.replace(self, _companion=name)
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        """A copy of everything learnt, by the names that it has in a checkpoint."""
+        return tensors.named(self._programs.pipeline.packer.to_host(self._weights))
+
+    def __repr__(self) -> str:
+        return f"<Policy {self.algorithm.name} after {self.steps:,} steps>"
+
+    @property
+    def _interface(self) -> Interface:
+        return self._programs.pipeline.interface
+
+    def _act(self, obs: Any, mask: Any) -> Any:
+        return self._programs.act(self._weights, obs, mask, self._companion)
+
+
+def encode_situation(interface: Interface, obs: Any, mask: Any) -> tuple[Any, Any, tuple[int, ...]]:
+    """The user's observation and mask as batches, and the batch shape that they came with."""
+    batch = interface.observations.batch_shape(obs)
+    encoded = interface.observations.encode(obs, batch)
+    mask = interface.find_mask(obs, {}) if mask is None else mask
+    if mask is not None:
+        mask = interface.encode_mask(mask, batch[0] if batch else 1)
+        if not mask.any(-1).all():
+            raise EnvError("The mask allows no action.")
+    return encoded, mask, batch
+
+
+def decode_actions(interface: Interface, actions: Any, batch: tuple[int, ...]) -> Any:
+    """An agent's actions as the environment takes them, with the user's batch shape."""
+    decoded = interface.actions.decode(np.asarray(actions))
+    return decoded if batch else interface.actions.single(decoded[0, ...])

@@ -1,0 +1,143 @@
+"""Drives a loop through its budget, stopping to log, evaluate and save."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from polyak.core.errors import DivergenceError, RunFolderError
+from polyak.core.types import Batch, Metrics
+from polyak.training.callbacks import Callback, UpdateResult, overrides
+from polyak.training.evaluation import Evaluator, OutOfTimeError
+from polyak.training.loop import Loop
+from polyak.training.options import CHECKPOINT_SECONDS, MOST_STEPS, Options
+from polyak.training.recorder import Recorder
+from polyak.training.schedule import is_due, next_due
+from polyak.training.signals import StopSignals
+
+Ending = Literal["steps", "time", "callback", "signal"]
+
+_SLICE_SECONDS = 0.2  # how long a signal, the deadline or the progress bar may have to wait
+_GRACE_SECONDS = 3.0  # how far past the deadline an evaluation may run before it is dropped
+
+
+class Trainer:
+    """Nothing done here changes what is learnt."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        recorders: list[Recorder],
+        options: Options,
+        evaluators: list[Evaluator],
+        callbacks: tuple[Callback, ...],
+        signals: StopSignals,
+    ) -> None:
+        self._loop, self._recorders, self._options = loop, recorders, options
+        self._evaluators, self._signals = evaluators, signals
+        self._eval_every = options.eval_period if evaluators else None
+        self._by_episode = overrides(callbacks, "on_episode_end")
+        if overrides(callbacks, "on_update_start", "on_update_end"):
+            loop.watcher = self
+        # Counting updates in int32 bounds the steps too.
+        rate = loop.engine.algorithm.updates_per_step
+        self._budget = options.steps or int(MOST_STEPS / max(rate, 1))
+        self._deadline = math.inf
+        self._durations = {"evaluate": 0.0, "save": 0.0}
+        self._saved_at = time.monotonic()
+
+    def run(self, deadline: float, show: Callable[[], None]) -> Ending:
+        """Train until the budget is spent or something asks to stop. It ends saved."""
+        self._deadline = deadline
+        if ending := self._ending():
+            return ending
+        while True:
+            before = self._loop.steps
+            self._advance()
+            ending = self._attend(before)
+            show()
+            if ending:
+                return ending
+
+    def save(self, *, quietly: bool = False) -> None:
+        """Write a checkpoint of every seed, and unless `quietly` tell the callbacks."""
+        with self._timed("save"):
+            for recorder in self._recorders:
+                recorder.save()
+        self._saved_at = time.monotonic()
+        for recorder in self._recorders:
+            if recorder.folder and not quietly:
+                recorder.notify("on_checkpoint", recorder.folder.path)
+
+    def before_update(self, member: int, batch: Batch) -> None:
+        self._recorders[member].notify("on_update_start", batch)
+
+    def after_update(self, member: int, batch: Batch, errors: Any, metrics: Metrics) -> None:
+        self._recorders[member].notify("on_update_end", batch, UpdateResult.of(errors, metrics))
+
+    def _advance(self) -> None:
+        periods = (self._options.log_every, self._eval_every, self._options.checkpoint_every)
+        stop_at = min(self._budget, *(next_due(p, self._loop.steps) for p in periods if p))
+        watched = self._loop.watcher is not None  # then a callback may want to stop at any round
+        until = min(time.monotonic() + (0 if watched else _SLICE_SECONDS), self._deadline)
+        try:
+            episodes = self._loop.advance(stop_at, until, by_episode=self._by_episode)
+        except Exception as error:
+            if self._loop.between_rounds and not isinstance(error, DivergenceError):
+                # The environment failed and the learner is intact. The failure is what matters.
+                with contextlib.suppress(DivergenceError, RunFolderError):
+                    self.save()
+            raise
+        for recorder, own in zip(self._recorders, episodes, strict=True):
+            for episode in own:
+                recorder.add_episode(episode)
+
+    def _attend(self, before: int) -> Ending | None:
+        """Do what has fallen due, and all that is left to do if the run ends here."""
+        options, steps = self._options, self._loop.steps
+        summarised = is_due(options.log_every, before, steps)
+        evaluated = is_due(self._eval_every, before, steps)
+        self._report(summarise=summarised, evaluate=evaluated)
+        if ending := self._ending():
+            self._report(summarise=not summarised, evaluate=not evaluated)
+        for recorder in self._recorders:
+            recorder.flush()
+        if options.checkpoint_every is None:
+            due = time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS
+        else:
+            due = is_due(options.checkpoint_every, before, steps)
+        if due or ending:
+            self.save()
+            ending = ending or self._ending()
+        return ending
+
+    def _report(self, *, summarise: bool, evaluate: bool) -> None:
+        if summarise:
+            for recorder in self._recorders:
+                recorder.summarise()
+            self._loop.clear_totals()
+        if evaluate and self._evaluators and not self._must_stop():
+            with self._timed("evaluate"), contextlib.suppress(OutOfTimeError):
+                for recorder, evaluator in zip(self._recorders, self._evaluators, strict=True):
+                    recorder.evaluate(evaluator, self._must_stop)
+
+    def _ending(self) -> Ending | None:
+        if self._signals.received:
+            return "signal"
+        if self._loop.steps >= self._budget:
+            return "steps"
+        if any(recorder.stop_requested for recorder in self._recorders):
+            return "callback"
+        # Leave time for the last evaluation and checkpoint.
+        reserve = sum(self._durations.values())
+        return "time" if time.monotonic() + reserve >= self._deadline else None
+
+    def _must_stop(self) -> bool:
+        return bool(self._signals.received) or time.monotonic() > self._deadline + _GRACE_SECONDS
+
+    @contextlib.contextmanager
+    def _timed(self, task: str) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self._durations[task] = time.monotonic() - began
