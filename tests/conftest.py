@@ -1,0 +1,19 @@
+"""Strict JAX, checked shape annotations, seeded property tests, and quick compilation."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import jaxtyping
+
+# Set through the environment, so that the commands that tests start get them too. The tests'
+# networks are tiny: their time goes into compiling, which these shorten and share.
+os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+jaxtyping.install_import_hook(["polyak.losses", "polyak.networks"], "beartype.beartype")
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30)
+hypothesis.settings.load_profile("seeded")

@@ -1,0 +1,34 @@
+"""Small algorithms, and comparisons of what they learnt."""
+
+import numpy as np
+
+import polyak
+from polyak.algorithms import REGISTRY
+from polyak.core.settings import describe
+
+TINY = {
+    "hidden": (8,),
+    "batch_size": 5,
+    "buffer_size": 64,
+    "learning_starts": 12,
+    "gamma": 0.9,
+    "epsilon_steps": 40,
+    "heads": 4,
+    "action_samples": 6,
+    "sequence_length": 3,
+}
+
+
+def tiny(name, **settings):
+    """An algorithm that compiles quickly. Sizes that it does not have are left out."""
+    known = describe(REGISTRY[name])
+    return polyak.algorithm(name, **{k: v for k, v in TINY.items() if k in known} | settings)
+
+
+def is_continuous(name):
+    return "continuous" in REGISTRY[name].action_kinds
+
+
+def assert_same_weights(one, other):
+    """Two policies hold the same tensors, bit for bit, optimisers included."""
+    np.testing.assert_equal(one.tensors(), other.tensors())
