@@ -38,10 +38,9 @@ def assign(
     for level in tree:
         index, child = jnp.divmod(index, WIDTH)
         nodes = (jnp.where(skip, len(level), index), child)
-        if not levels:
-            level = level.at[nodes].set(0.0, mode="drop").at[nodes].max(values, mode="drop")
-        else:
-            level = level.at[nodes].set(values, mode="drop")
+        level = level.at[nodes].set(values, mode="drop")
+        if not levels:  # which of several values `set` keeps is not defined
+            level = level.at[nodes].max(values, mode="drop")
         levels.append(level)
         values = combine(level[index], axis=-1)
     return tuple(levels)
@@ -55,8 +54,10 @@ def draw(
     fractions = jax.random.uniform(key, (len(sums), count, 1), jnp.float32)
     index = jnp.zeros(count, jnp.int32)
     for level, fraction in zip(reversed(sums), fractions, strict=True):
-        children = level[index]
+        # The one read of each level. XLA would otherwise repeat it inside later fusions, could
+        # not tell that they come before the next write, and would copy the whole tree.
+        children = jax.lax.optimization_barrier(level[index])
         reach = jnp.where(children > 0, jnp.cumsum(children, axis=-1), -1.0)
         child = jnp.argmax(reach >= fraction * reach.max(-1, keepdims=True), axis=-1)
         index = index * WIDTH + child.astype(jnp.int32)
-    return index, sums[0][jnp.divmod(index, WIDTH)]
+    return index, children[jnp.arange(count), child]

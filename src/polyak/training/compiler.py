@@ -1,6 +1,7 @@
 """How the loops' programs meet the machine: compiler options, and whether the state fits."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -17,10 +18,19 @@ def compiled(function: Callable, *, donate: bool = False) -> Callable:
     return jax.jit(function, donate_argnums=(0,) if donate else (), compiler_options=_options())
 
 
+@functools.cache
 def _options() -> dict[str, Any]:
-    import json
-
-    return json.loads(os.environ.get("XO", "{}"))
+    """Options for our programs alone: a library must not change its host's JAX settings."""
+    if jax.default_backend() != "cpu":
+        return {}
+    # XLA's YNNPACK fusions cost more to enter than they save on matrices of these sizes. The
+    # option is experimental, so a JAX that does not know it goes without.
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
 
 
 def require_memory(template: Any, copies: int) -> None:
