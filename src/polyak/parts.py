@@ -1,18 +1,19 @@
-"""What a new algorithm is built from. `examples/new_algorithm.py` shows how."""
+"""What a new algorithm is built from, beside `polyak.Algorithm` and `polyak.losses`.
+
+`examples/new_algorithm.py` shows how. These names stay stable, so the list is short.
+"""
 
 from polyak.agents.optimizer import Optimizer, Tracking, Trained
 from polyak.algorithms.settings.replay import NStepReplay
 from polyak.core.agent import Agent
-from polyak.core.algorithm import Algorithm, Needs
+from polyak.core.algorithm import Needs
 from polyak.core.settings import Range, setting
-from polyak.core.types import Batch, Clock, Spec
+from polyak.core.types import Clock, Spec
 from polyak.networks.continuous import Network
 from polyak.networks.torsos import Design
 
 __all__ = [
     "Agent",
-    "Algorithm",
-    "Batch",
     "Clock",
     "Design",
     "NStepReplay",

@@ -13,6 +13,7 @@ from polyak.core.errors import EnvError, PolyakWarning, SettingsError, suggest
 from polyak.core.settings import describe, refuse_unknown
 from polyak.envs.interface import Interface
 from polyak.runs.record import Record
+from polyak.training.options import Options
 
 AlgorithmLike = Algorithm | type[Algorithm] | str
 
@@ -47,9 +48,14 @@ def find(given: Any) -> Algorithm | type[Algorithm]:
     missing = [name for name in ("name", "action_kinds") if not hasattr(cls, name)]
     if missing := missing + sorted(getattr(cls, "__abstractmethods__", ())):
         raise SettingsError(f"The algorithm {cls.__name__} must define {', '.join(missing)}.")
-    undeclared = set(inspect.get_annotations(cls)) - set(cls.__dataclass_fields__)
-    if undeclared:
+    annotated = inspect.get_annotations(cls)
+    if annotated and "__dataclass_fields__" not in vars(cls):
         raise SettingsError(f"Decorate {cls.__name__} with @dataclass(frozen=True, kw_only=True).")
+    for name in describe(cls):
+        if name in vars(cls) and name not in annotated:
+            raise SettingsError(f"{cls.__name__}.{name} needs its type, or it changes no default.")
+        if name in describe(Options):
+            raise SettingsError(f"{cls.__name__}.{name} has the name of a setting of the run.")
     return given
 
 
@@ -108,10 +114,20 @@ def from_record(
     restored = algorithm(given, **settings | dict(overrides))
     if missing := sorted(set(record.code) - set(to_record(restored)["code"])):
         raise SettingsError(
-            f"This run's {missing[0]} was your own code, and a run folder never imports code. Pass "
-            f"it again: in an algorithm object, or as --{missing[0].replace('_', '-')} file.py:Name."
+            f"This run's {missing[0]} was your own code, and a run folder never imports code. "
+            "Pass it again: in an algorithm object, or as "
+            f"--{missing[0].replace('_', '-')} file.py:Name."
         )
     return restored
+
+
+def architecture_from_record(record: Record) -> Algorithm:
+    """A built-in algorithm with a run's fixed settings. What only steered learning is left out."""
+    if "algorithm" in record.code or record.algorithm not in REGISTRY:
+        raise SettingsError(f"A teacher must be a built-in algorithm, not {record.algorithm!r}.")
+    fixed = {name for name, s in describe(REGISTRY[record.algorithm]).items() if s.fixed}
+    settings = {name: value for name, value in record.settings.items() if name in fixed}
+    return from_record(dataclasses.replace(record, settings=settings, code={}), None, {})
 
 
 def _fingerprint(code: Any) -> dict[str, str | None]:

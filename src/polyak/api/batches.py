@@ -40,9 +40,7 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
         return None if found is None else batched(interface.encode_mask(found, count))
 
     def action(name: str) -> Any:
-        return (
-            None if given[name] is None else batched(interface.actions.encode(given[name], count))
-        )
+        return batched(interface.actions.encode(given[name], count))
 
     if (given["terminated"] is None) == (given["discount"] is None):
         raise SettingsError("Give either terminated or discount.")
@@ -57,6 +55,11 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
     for array in jax.tree.leaves(next_obs):
         if not np.isfinite(array[discount > 0]).all():
             raise EnvError("next_obs is NaN or infinite in a row that is not terminal.")
+    next_mask = mask("next_mask", given["next_obs"])
+    if next_mask is not None and not next_mask[discount > 0].any(-1).all():
+        raise EnvError("next_mask allows no action in a row that is not terminal.")
+    if ((weight := column("weight", 1)) < 0).any():
+        raise EnvError("weight must not be negative.")
     continues = (column("truncated", 0) == 0) & (np.arange(shape[-1]) < shape[-1] - 1)
     return Batch(
         obs=batched(observations.encode(given["obs"], shape)),
@@ -64,9 +67,9 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
         reward=column("reward"),  # type: ignore[arg-type]
         discount=discount,
         next_obs=jax.tree.map(lambda x: np.nan_to_num(x, posinf=0, neginf=0), next_obs),
-        weight=column("weight", 1),  # type: ignore[arg-type]
+        weight=weight,  # type: ignore[arg-type]
         mask=mask("mask", given["obs"]),
-        next_mask=mask("next_mask", given["next_obs"]),
-        next_action=action("next_action"),
+        next_mask=next_mask,
+        next_action=None if given["next_action"] is None else action("next_action"),
         continues=continues if len(shape) == 2 else None,
     )

@@ -40,7 +40,8 @@ def display(plan: Plan, recorders: list[Recorder], deadline: float) -> Iterator[
                 draw(*status.measure())
 
         yield show
-        draw(*status.measure())
+        if status.steps != recorders[0].steps:
+            draw(*status.measure())
 
 
 class _Status:
@@ -48,6 +49,8 @@ class _Status:
 
     def __init__(self, recorders: list[Recorder], budget: int | None, deadline: float) -> None:
         self._recorders, self._budget, self._deadline = recorders, budget, deadline
+        self.steps: int | None = None
+        """The step at which it was last measured."""
         self._began = time.monotonic()
         self._history = deque([(self._began, recorders[0].steps)], maxlen=30)
 
@@ -56,6 +59,7 @@ class _Status:
         now, steps = time.monotonic(), self._recorders[0].steps
         then, earlier = self._history[0]
         self._history.append((now, steps))
+        self.steps = steps
         speed = (steps - earlier) / max(now - then, 1e-9)
         done = (now - self._began) / max(self._deadline - self._began, 1e-9)
         left, fields = self._deadline - now, [f"step {steps:,}"]

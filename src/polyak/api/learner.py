@@ -14,11 +14,14 @@ from polyak.api.algorithms import AlgorithmLike
 from polyak.api.batches import batch_from_arrays
 from polyak.api.loading import PathLike, find_checkpoint, stored_setup
 from polyak.core import keys
+from polyak.core.algorithm import Algorithm
 from polyak.core.arrays import all_finite, select_rows
-from polyak.core.errors import SettingsError, diverged
+from polyak.core.errors import EnvError, SettingsError, diverged
 from polyak.core.packing import Packed
+from polyak.core.settings import describe
 from polyak.core.types import Batch, Clock
 from polyak.envs.interface import Interface
+from polyak.envs.options import EnvOptions
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
@@ -33,7 +36,8 @@ class Learner:
     """An agent with its weights and counters. It takes and returns the environment's own units.
 
     The settings of replay and of the loops (`buffer_size`, `n_step`, `learning_starts` and so on)
-    do nothing here: that part is yours.
+    do nothing here: that part is yours. `settings` are the algorithm's, or `action_levels` and
+    `image_layout`.
     """
 
     def __init__(
@@ -43,16 +47,18 @@ class Learner:
         action_space: spaces.Space,
         *,
         seed: int = Options.seed,
+        **settings: Any,
     ) -> None:
-        options = Options(seed=seed)
-        self._build(algorithm, Interface(observation_space, action_space, options), options)
+        of_env = {name: settings.pop(name) for name in describe(EnvOptions) if name in settings}
+        options = Options(seed=seed, **of_env)
+        interface = Interface(observation_space, action_space, options)
+        self._build(algorithms.algorithm(algorithm, **settings), interface, options)
         if self._pipeline.algorithm.source_run() is not None:
             raise SettingsError("A learner that stands alone cannot have a teacher. Use train.")
         first = self._pipeline.init(keys.derive(self._root, keys.Stream.INIT))
         self._weights = jax.device_put(self._pipeline.packer.pack(jax.device_get(first), np))
 
-    def _build(self, algorithm: AlgorithmLike, interface: Interface, options: Options) -> None:
-        chosen = algorithms.algorithm(algorithm)
+    def _build(self, chosen: Algorithm, interface: Interface, options: Options) -> None:
         algorithms.require_fit(chosen, interface)
         self._pipeline, self._options = Pipeline(chosen, interface), options
         self._programs = Programs(self._pipeline)
@@ -60,7 +66,7 @@ class Learner:
         self._explore, self._update = compiled(self._exploring), compiled(self._updating)
         self._carry, self._count = None, 0
         self._ended: Any = True
-        self._home: RunFolder | None = None
+        self._saved: Manifest | None = None
         self.steps = 0
         """Observations given to `act` while exploring. Schedules such as ε follow it."""
         self.updates = 0
@@ -76,7 +82,7 @@ class Learner:
             return self.policy.act(obs, mask=mask)
         obs, mask, batch = encode_situation(self._pipeline.interface, obs, mask)
         if (count := math.prod(batch)) != self._count:
-            self._carry, self._count = None, count
+            self._carry, self._count, self._ended = None, count, True
         ended = np.broadcast_to(self._ended, count)
         actions, self._carry = self._explore(
             self._weights, obs, mask, self._carry, ended, self._clock
@@ -89,6 +95,8 @@ class Learner:
 
         This matters to exploration that lasts an episode: correlated noise, an ensemble's head.
         """
+        if np.shape(ended) not in ((), (self._count,)):
+            raise EnvError(f"ended needs a flag for each of the last {self._count} observations.")
         self._ended = np.logical_or(self._ended, ended)
 
     def update(
@@ -137,13 +145,13 @@ class Learner:
     def save(self, path: PathLike) -> None:
         """Write a run folder, which `polyak.load` reads too. Saving again adds a checkpoint.
 
-        A folder that holds anything but this learner is refused.
+        A folder is refused if its latest checkpoint is not the last that this learner saved or
+        loaded.
         """
         folder = RunFolder(path)
-        is_home = self._home is not None and self._home.files.root == folder.files.root
-        if not is_home:
-            folder.require_free()
         with folder.locked():
+            if not (self._saved and self._saved == folder.checkpoints.latest()):
+                folder.require_free()
             record = Record(
                 **algorithms.to_record(self._pipeline.algorithm),
                 options=dataclasses.asdict(self._options),
@@ -151,8 +159,9 @@ class Learner:
             )
             folder.write_record(record)
             weights = folder.checkpoints.write_tensors("weights", self.steps, self.policy.tensors())
-            folder.checkpoints.commit(Manifest(self.steps, self.updates, weights))
-        self._home = folder
+            manifest = Manifest(self.steps, self.updates, weights)
+            folder.checkpoints.commit(manifest)
+        self._saved = manifest
 
     @classmethod
     def load(cls, path: PathLike, algorithm: AlgorithmLike | None = None) -> Self:
@@ -164,7 +173,7 @@ class Learner:
         learner._build(algorithms.from_record(record, algorithm, {}), interface, options)
         learner._weights = learner._programs.policy(folder.checkpoints, manifest)._weights
         learner.steps, learner.updates = manifest.steps, manifest.updates
-        learner._home = folder if record.env is None else None
+        learner._saved = manifest if record.env is None else None
         return learner
 
     @property

@@ -8,7 +8,7 @@ from polyak.api import algorithms
 from polyak.api.algorithms import AlgorithmLike
 from polyak.core.errors import RunFolderError, SettingsError
 from polyak.core.keys import Stream
-from polyak.core.settings import describe
+from polyak.core.settings import COUNT, Setting
 from polyak.envs.interface import Interface
 from polyak.envs.source import EnvSource
 from polyak.runs.checkpoints import Manifest
@@ -55,9 +55,9 @@ def evaluate(
     """
     if not isinstance(policy, Policy):
         raise SettingsError(f"evaluate takes a policy, such as run.policy, not {policy!r}.")
-    options = describe(Options)
-    episodes = options["eval_episodes"].parse(episodes)
-    max_steps, seed = options["eval_max_steps"].parse(max_steps), parse_seed(seed)
+    episodes = Setting("episodes", int, None, valid=COUNT).parse(episodes)
+    max_steps = Setting("max_steps", int, None, valid=COUNT).parse(max_steps)
+    seed = parse_seed(seed)
     source = env if isinstance(env, EnvSource) else EnvSource(env).with_kwargs(env_kwargs)
     with source.open(1, policy._interface.options, seed, Stream.EVALUATION) as envs:
         policy._interface.require_same(envs.interface)
@@ -82,6 +82,6 @@ def find_checkpoint(folder: RunFolder, which: str) -> Manifest:
             f"{folder.path} has no best checkpoint, because the run has not been evaluated. Use "
             "the latest."
         )
-    if latest := next(folder.checkpoints.intact(whole=False), None):
+    if latest := folder.checkpoints.latest():
         return latest
     raise RunFolderError(f"{folder.path} has no checkpoint: the run stopped before its first step.")

@@ -92,15 +92,19 @@ def runs_in(path: PathLike) -> list[RunFolder]:
 def go_on(folders: list[RunFolder], request: Request) -> Outcome:
     """Resume runs: together if they trained side by side, and otherwise in turn."""
     for folder in folders:
-        folder.read_record()  # before the lock, which would create a folder that is not there
+        if folder.read_record().env is None:  # before the lock, which would create the folder
+            raise RunFolderError(
+                f"{folder.path} was saved by a Learner, so it has no replay to resume. Use "
+                "Learner.load, or start a run from its weights with init_from."
+            )
     request = dataclasses.replace(request, callbacks=as_callbacks(request.callbacks))
     runs: list[Run] = []
     with contextlib.ExitStack() as locks, StopSignals() as signals:
         for folder in folders:
             locks.enter_context(folder.locked())
         groups = _groups(folders)
-        if (added := describe(Options)["max_seconds"].parse(request.max_seconds)) is not None:
-            request = dataclasses.replace(request, max_seconds=added / len(groups))
+        added = describe(Options)["max_seconds"].parse(request.max_seconds)
+        request = dataclasses.replace(request, max_seconds=added and added / len(groups))
         for group in groups:
             runs += _resume_group(*group, request, signals)
             request = dataclasses.replace(request, started=time.monotonic())
@@ -123,9 +127,7 @@ def _groups(folders: list[RunFolder]) -> list[tuple[list[RunFolder], list[Manife
         if not any(steps for own in kept for steps in own):
             return [(folders, None)]
     if any(record.side_by_side for record in records):
-        _warn(
-            "A seed that trained side by side with others goes on alone, so it may round differently."
-        )
+        _warn("A seed that trained side by side goes on alone, so it may round differently.")
     latest = [next(iter(_resumable(folder)), None) for folder in folders]
     return [([folder], m and [m]) for folder, m in zip(folders, latest, strict=True)]
 

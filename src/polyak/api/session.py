@@ -16,7 +16,7 @@ from polyak.api.display import display
 from polyak.api.plan import Plan
 from polyak.api.run import Run
 from polyak.api.warm_start import transplant
-from polyak.core.errors import PolyakWarning
+from polyak.core.errors import EnvError, PolyakWarning
 from polyak.core.keys import Stream
 from polyak.envs.host import HostEnvs
 from polyak.runs.checkpoints import Manifest
@@ -116,6 +116,8 @@ class Session:
             trainer.save(quietly=True)
         else:
             outside = [r.restore(m) for r, m in zip(recorders, checkpoints, strict=True)]
+            if isinstance(loop, HostLoop) and not outside[0]:
+                raise EnvError(f"This run's environment was in JAX, and {plan.env.name} is not.")
             if not loop.reenter(checkpoints[0].steps, outside[0]):
                 warnings.warn(
                     "The open episodes could not be restored, so they end as if truncated and new "

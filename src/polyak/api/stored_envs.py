@@ -11,27 +11,25 @@ from polyak.envs.source import EnvSource
 
 
 def to_record(source: EnvSource) -> dict[str, Any]:
-    """An id with its arguments, or for the user's code a name and a hash."""
-    try:
-        kwargs = json.loads(json.dumps(source.kwargs, allow_nan=False))
-    except (TypeError, ValueError):
-        kwargs = None
+    """An id, or for the user's code a name and a hash, with the arguments that JSON can hold."""
+    kwargs = {name: value for name, value in source.kwargs.items() if _survives_json(value)}
     return {
         "name": source.name,
         "is_id": source.is_id,
         "kwargs": kwargs,
+        "unstored_kwargs": [name for name in source.kwargs if name not in kwargs],
         "sha256": source.code_hash,
     }
 
 
-def can_rebuild(stored: Mapping[str, Any] | None) -> bool:
-    """Whether the environment can be made from the record alone, harmlessly.
+def can_rebuild(stored: Mapping[str, Any]) -> bool:
+    """Whether the record names the environment in a way that imports nothing."""
+    return stored.get("is_id") is True and names.is_id(str(stored.get("name")))
 
-    An argument that could be a path or a reference to code must come from the user.
-    """
-    if not stored or stored.get("is_id") is not True or not isinstance(stored.get("kwargs"), dict):
-        return False
-    return names.is_id(str(stored.get("name"))) and _harmless(stored["kwargs"])
+
+def risky_kwargs(stored: Mapping[str, Any]) -> list[str]:
+    """The arguments that could make a registered environment open a file or import code."""
+    return [name for name, value in stored.get("kwargs", {}).items() if not _harmless(value)]
 
 
 def from_record(
@@ -43,25 +41,36 @@ def from_record(
     """The run's environment, or the one given again. Stored arguments hold unless replaced."""
     stored = stored or {}
     name, kept = stored.get("name"), stored.get("kwargs", {})
-    if not isinstance(kept, dict | None):
+    needed = stored.get("unstored_kwargs", [])
+    if not (isinstance(kept, dict) and isinstance(needed, list)):
         raise RunFolderError(f"The run's record of its {role} is damaged.")
     if again is None and not can_rebuild(stored):
         raise EnvError(
-            f"This run's {role}{f' ({name})' if name else ''} was your own code or has arguments "
-            "that may name files, and a run folder never imports or opens anything. Pass it "
-            f"again, as {role}= or --{role.replace('_', '-')}."
+            f"This run's {role}{f' ({name})' if name else ''} was your own code, and a run folder "
+            f"never imports code. Pass it again, as {role}= or --{role.replace('_', '-')}."
         )
-    source = EnvSource(name if again is None else again)
+    source = EnvSource(name if again is None else again).with_kwargs(kwargs)
     if source.is_instance or _short(source.name) != _short(str(name)):
-        kept = {}
-    elif kept is None and kwargs is None:
-        raise EnvError("This run's env_kwargs could not be stored as JSON. Pass them again.")
-    return source.with_kwargs({**(kept or {}), **(kwargs or {})})
+        return source
+    needed = needed + (risky_kwargs(stored) if source.is_id else [])
+    if missing := [str(key) for key in needed if str(key) not in source.kwargs]:
+        raise EnvError(
+            f"A run folder cannot supply the argument {', '.join(missing)} of {name}, which is not "
+            "plain JSON or may name a file. Pass it again, in env_kwargs= or --env-kwargs."
+        )
+    return source.with_kwargs(kept | source.kwargs)
 
 
 def _short(name: str) -> str:
     """A name without its file or module, which may have moved."""
-    return name.rpartition(":")[2]
+    return name if names.is_id(name) else name.rpartition(":")[2]
+
+
+def _survives_json(value: Any) -> bool:
+    try:
+        return json.loads(json.dumps(value, allow_nan=False)) == value
+    except (TypeError, ValueError):
+        return False
 
 
 def _harmless(value: Any) -> bool:

@@ -158,9 +158,7 @@ def _with_donor(plan: Plan, init_from: PathLike | None) -> tuple[Plan, _Donor | 
     folder = RunFolder(path)
     record = folder.read_record()
     if teacher is not None:
-        # What only shaped the teacher's learning need not be passed again.
-        source = dataclasses.replace(record, code={})
-        adopted = plan.algorithm.adopt(algorithms.from_record(source, None, {}))
+        adopted = plan.algorithm.adopt(algorithms.architecture_from_record(record))
         plan = dataclasses.replace(plan, algorithm=adopted)
     tensors = folder.checkpoints.read_tensors(find_checkpoint(folder, "latest").weights)
     return plan, _Donor(tensors, stored_setup(folder, record)[1])

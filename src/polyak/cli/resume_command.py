@@ -24,7 +24,7 @@ def run(arguments: Sequence[str], started: float) -> int:
     parser.add_settings("the run", describe(Options).values(), defaults=False)
     parser.add_settings("the algorithm", algorithm_settings(arguments), defaults=False)
     given = parser.parse(arguments)
-    folder = Path(given.pop("folder"))
+    folder = Path(given.pop("folder")).expanduser()
     request = Request(
         **{name: value for name, value in given.items() if name in _ARGUMENTS},
         overrides={name: value for name, value in given.items() if name not in _ARGUMENTS},

@@ -1,5 +1,6 @@
 """The last words of a command that trained: how it went, and what to type next."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,10 +11,11 @@ from polyak.api.run import Run
 from polyak.api.session import Outcome
 from polyak.cli.flags import flag
 from polyak.runs.folder import RunFolder
+from polyak.runs.record import Record
 
 
-def summarise(outcome: Outcome, folder: Path, code: Mapping[str, Any]) -> int:
-    """Print the summary and return the exit status. `code` is what the user typed, by flag."""
+def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
+    """Print the summary and return the exit status. `typed` is what the user gave, by flag."""
     if outcome.stopped_by:
         print(f"Stopped by {outcome.stopped_by.name}.")
     for run in outcome.runs:
@@ -21,23 +23,22 @@ def summarise(outcome: Outcome, folder: Path, code: Mapping[str, Any]) -> int:
     first = outcome.runs[0]
     assert first.path is not None
     record = RunFolder(first.path).read_record()
-    again = {name: code.get(name) for name in record.code}
-    for name, stored in (("env", record.env), ("eval_env", record.eval_env)):
-        if stored and not stored_envs.can_rebuild(stored):
-            again[name] = code.get(name)
+    code = _code_flags(record, typed)
 
-    def command(words: list[Any], needed: Mapping[str, Any]) -> str:
-        words += [word for name, value in needed.items() for word in (flag(name), value)]
-        return f"  {shlex.join(map(str, ['polyak', *words]))}"
+    evaluate = ["eval", first.path, *(["--checkpoint", "best"] if first.best_policy else [])]
+    played = "eval_env" if record.eval_env else "env"
+    evaluate += code + _env_flags("env", getattr(record, played), typed.get(played))
 
-    best = ["--checkpoint", "best"] if first.best_policy else []
-    for_eval = {name: value for name, value in again.items() if name not in ("env", "eval_env")}
-    if (played := "eval_env" if record.eval_env else "env") in again:
-        for_eval["env"] = again[played]
-    more = [] if outcome.stopped_by else ["--steps", 2 * max(first.steps, 5_000)]
+    resume: list[Any] = ["resume", folder]
+    if not outcome.stopped_by:
+        done, budget = max(run.steps for run in outcome.runs), record.options["steps"] or 0
+        resume += ["--steps", budget if budget > done else 2 * max(done, 5_000)]
+    resume += code + _env_flags("eval_env", record.eval_env, typed.get("eval_env"))
+    resume += _env_flags("env", record.env, typed.get("env"))
+
     print("Next:")
-    print(command(["eval", first.path, *best], for_eval))
-    print(command(["resume", folder, *more], again))
+    for words in (evaluate, resume):
+        print(f"  {shlex.join(map(str, ['polyak', *words]))}")
     return 128 + outcome.stopped_by if outcome.stopped_by else 0
 
 
@@ -48,3 +49,20 @@ def _describe(run: Run) -> str:
         best, step = max(scores)
         text += f" Evaluation return {scores[-1][0]:,.1f}; best {best:,.1f} at step {step:,}."
     return text
+
+
+def _code_flags(record: Record, typed: Mapping[str, Any]) -> list[str]:
+    """The user's code again. A setting that had no flag of its own came inside the algorithm."""
+    names = dict.fromkeys(name if name in typed else "algorithm" for name in record.code)
+    return [word for name in names for word in (flag(name), typed[name])]
+
+
+def _env_flags(name: str, stored: Mapping[str, Any] | None, typed: Any) -> list[str]:
+    """What the run folder will not supply of an environment."""
+    if stored is None:
+        return []
+    if not stored_envs.can_rebuild(stored):
+        return [flag(name), typed]
+    risky = {key: stored["kwargs"][key] for key in stored_envs.risky_kwargs(stored)}
+    pairs = [f"{key}={x if isinstance(x, str) else json.dumps(x)}" for key, x in risky.items()]
+    return ["--env-kwargs", *pairs] if pairs else []

@@ -1,9 +1,11 @@
 """`polyak train`."""
 
+import contextlib
 import dataclasses
 import itertools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from polyak.cli.summary import summarise
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
 from polyak.core.settings import COUNT, Setting, describe
+from polyak.runs.files import explained
 from polyak.training.options import Options
 
 _PLUMBING = (
@@ -44,8 +47,8 @@ def run(arguments: Sequence[str], started: float) -> int:
     plan = dataclasses.replace(plan, started=started)
     first, count = plan.options.seed, plumbing["seeds"]
     seeds = None if count is None else list(range(first, first + count))
-    out = Path(plumbing["out"] or _new_folder(f"{plan.algorithm.name}-{env.rpartition(':')[2]}"))
-    outcome = training.start(plan, seeds, out, plumbing["init_from"])
+    with _folder(plumbing["out"], f"{plan.algorithm.name}-{env.rpartition(':')[2]}") as out:
+        outcome = training.start(plan, seeds, out, plumbing["init_from"])
     return summarise(outcome, out, config | typed | {"algorithm": name})
 
 
@@ -68,7 +71,20 @@ def _parser(found: Algorithm | type[Algorithm] | None) -> Parser:
     return parser
 
 
-def _new_folder(name: str) -> Path:
+@contextlib.contextmanager
+def _folder(given: str | None, name: str) -> Iterator[Path]:
+    """The folder given, or a new one: made at once, so that commands started together differ."""
+    if given is not None:
+        yield Path(given).expanduser()
+        return
     name = re.sub(r"[^\w.-]+", "-", name)
-    candidates = (Path("runs", name + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
-    return next(path for path in candidates if not path.exists())
+    for number in itertools.count(1):
+        path = Path("runs", name + (f"-{number}" if number > 1 else ""))
+        with explained("create", path), contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    try:
+        yield path
+    finally:
+        with contextlib.suppress(OSError):  # it is empty only if the run was refused
+            os.removedirs(path)

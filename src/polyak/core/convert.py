@@ -1,6 +1,7 @@
 """Turn what a flag, a config file or a program gives into a value of the declared type."""
 
 import collections.abc
+import contextlib
 import math
 import numbers
 import os
@@ -28,15 +29,20 @@ def convert(value: Any, declared: Any, name: str) -> Any:
             return _convert(value, option)
         except (TypeError, ValueError, KeyError, OverflowError):
             continue
-    words = [word for option in options for word in _choices(option)]
     expected = " or ".join(dict.fromkeys(map(_expectation, options)))
-    raise SettingsError(f"{name} must be {expected}, not {value!r}.{suggest(str(value), words)}")
+    hint = suggest(str(value), choices(declared))
+    raise SettingsError(f"{name} must be {expected}, not {value!r}.{hint}")
 
 
 def alternatives(declared: Any) -> tuple[Any, ...]:
     """The members of a union, or the type alone."""
     is_union = typing.get_origin(declared) in (typing.Union, types.UnionType)
     return typing.get_args(declared) if is_union else (declared,)
+
+
+def choices(declared: Any) -> list[str]:
+    """The words that a setting of this type can be."""
+    return [word for option in alternatives(declared) for word in _choices(option)]
 
 
 def takes_code(declared: Any) -> bool:
@@ -82,8 +88,9 @@ def _convert(value: Any, declared: Any) -> Any:
 def _number(value: Any, kind: type) -> int | float:
     if isinstance(value, bool | np.bool_):
         raise TypeError
-    if kind is int and (isinstance(value, numbers.Integral) or str(value).strip().isdecimal()):
-        return int(value)  # not through a float, which would round a large seed
+    if kind is int and isinstance(value, numbers.Integral | str):
+        with contextlib.suppress(ValueError):
+            return int(value)  # not through a float, which would round a large seed
     number = float(value)
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
         raise ValueError

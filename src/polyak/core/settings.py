@@ -40,7 +40,7 @@ FRACTION = Range(0, 1, open_low=True)
 def setting(default: T, doc: str, valid: Range | None = None, *, fixed: bool = False) -> T:
     """Declare a setting. A `fixed` one cannot be changed when a run is resumed.
 
-    A subclass changes the default with a plain assignment and inherits the rest.
+    A subclass changes the default with `name: type = value`, and inherits the rest.
     """
     return dataclasses.field(default=default, metadata={"doc": doc, "valid": valid, "fixed": fixed})
 
@@ -58,7 +58,9 @@ class Setting:
 
     def parse(self, given: Any, *, allow_import: bool = True) -> Any:
         """The value of the declared type that `given` spells, checked against its range."""
-        if allow_import and takes_code(self.type) and isinstance(given, str) and ":" in given:
+        if takes_code(self.type) and isinstance(given, str) and ":" in given:
+            if not allow_import:
+                raise SettingsError(f"{self.name} is {given!r}: a run folder may not name code.")
             given = load_object(given)
         value = convert(given, self.type, self.name)
         if self.valid is not None and not self.is_code(value):

@@ -121,10 +121,13 @@ class Checkpoints:
         """The checkpoints whose weights, or all of whose files, are sound; the newest first.
 
         Passing over a damaged one is warned of. If all are damaged, the newest one's error is
-        raised.
+        raised. That of step 0 stands in for no other: nothing had been learnt.
         """
-        problems, found = [], False
+        problems: list[RunFolderError] = []
+        found = False
         for steps in self._steps():
+            if problems and not steps:
+                break
             try:
                 manifest = self.find(f"step-{steps}")
                 if manifest is None:  # a live run has just deleted it
@@ -143,6 +146,10 @@ class Checkpoints:
             yield manifest
         if problems and not found:
             raise problems[0]
+
+    def latest(self) -> Manifest | None:
+        """The newest checkpoint whose weights are sound, if there is any checkpoint."""
+        return next(self.intact(whole=False), None)
 
     def best_if_intact(self) -> Manifest | None:
         """The best checkpoint. Damage to it is warned of, since a run can go on without."""
