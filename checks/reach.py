@@ -17,18 +17,20 @@ class StopOnArrival(polyak.Callback):
     def __init__(self, env, target, episodes, env_kwargs, side_by_side):
         self.env, self.target, self.side_by_side = env, target, side_by_side
         self.arguments = {"episodes": episodes, "env_kwargs": env_kwargs, "seed": 1}
-        self.best, self.arrived = {}, {}
+        self.best, self.arrived = {}, set()
 
     def on_evaluation(self, run, evaluation):
         if evaluation.mean < self.best.get(run.seed, evaluation.mean):
             return
         self.best[run.seed] = evaluation.mean
         near = evaluation.mean >= self.target - 0.25 * abs(self.target)
-        if near and run.seed not in self.arrived:
-            if polyak.evaluate(run.policy, self.env, **self.arguments).mean >= self.target:
-                self.arrived[run.seed] = run.steps
-        if set(self.side_by_side or [run.seed]) <= self.arrived.keys():
+        if near and run.seed not in self.arrived and self.confirmed(run.policy):
+            self.arrived.add(run.seed)
+        if self.arrived.issuperset(self.side_by_side or [run.seed]):
             run.stop()
+
+    def confirmed(self, policy):
+        return polyak.evaluate(policy, self.env, **self.arguments).mean >= self.target
 
 
 def reach(name, env, target, steps, *, seeds=SEEDS, episodes=20, env_kwargs=None, **settings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ Net = TypeVar("Net")
 Aux = TypeVar("Aux")
 Value = TypeVar("Value")
 
-Rule = Literal["adam", "rmsprop"] | optax.GradientTransformation | Callable
+Rule: TypeAlias = Literal["adam", "rmsprop"] | optax.GradientTransformation | Callable
 """A built-in rule, a complete Optax optimiser, or a function from a learning rate to one."""
 
 
@@ -55,9 +55,7 @@ class Optimizer:
 
     def init(self, network: Net, *, target: bool = False) -> Trained[Net]:
         """Start training a network, with or without a target copy."""
-        return Trained(
-            online=network,
-            moments=self._transformation(self.rate).init(network),
+        return Trained(network, self._transformation(self.rate).init(network)).replace(
             target=network if target else None,
             average=None if self.average_step is None else network,
         )

@@ -42,11 +42,11 @@ class BootstrappedDQN(EpsilonGreedyQ, ReplayQ, NStepReplay):
 
     def build(self, spec: Spec) -> BootstrappedAgent:
         single = self.q_function(spec)
-        make: Callable[..., object] = single.make_network
+        make: Callable = single.make_network
         ensemble: Callable = (
             partial(make, heads=self.heads)
             if self.shared_torso
-            else partial(QEnsemble, single.make_network, self.heads)
+            else partial(QEnsemble, make, self.heads)
         )
         return BootstrappedAgent(
             q=dataclasses.replace(single, make_network=ensemble, prior_scale=self.prior_scale),

@@ -14,6 +14,10 @@ from polyak.core.errors import SettingsError
 from polyak.core.settings import COUNT, NON_NEGATIVE, setting
 from polyak.core.types import Spec
 
+_LESSONS: dict[str, Literal["returns", "distill"]] = {
+    "monte-carlo": "returns",
+    "distill": "distill",
+}
 _ARCHITECTURE = (
     "hidden",
     "activation",
@@ -94,7 +98,7 @@ class Tandem(EpsilonGreedyQ, ReplayQ, NStepReplay):
                 rule=targets.double_q if self._loss == "double-q" else targets.on_policy,
                 exploration=self.exploration(),
             ),
-            lesson={"monte-carlo": "returns", "distill": "distill"}.get(self._loss, "steps"),  # type: ignore[arg-type]
+            lesson=_LESSONS.get(self._loss, "steps"),
             borrows_argmax=self.passive_borrows in ("argmax", "both"),
             borrows_values=self.passive_borrows in ("values", "both"),
             tied_layers=self.tied_layers,

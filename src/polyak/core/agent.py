@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics
 
 State = TypeVar("State")
-Carry = PyTree
+Carry: TypeAlias = Any
 """Acting state that lasts for an episode, with one row for each environment."""
 
 TDErrors = Float[Array, "batch ..."]

@@ -2,17 +2,17 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
-from jaxtyping import Array, Bool, Float, Int, PyTree, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 ActionKind = Literal["continuous", "discrete", "branching"]
 
-Observation = PyTree[Shaped[Array, "..."]]
+Observation: TypeAlias = Any
 """As the environment gave it: one array, or a flat dict of the arrays of a nested space."""
 
-Inputs = PyTree[Float[Array, "..."]]
+Inputs: TypeAlias = Any
 """As a network takes it: `[*batch, features]`, or with images a tuple `(vector, *images)`."""
 
 Actions = Shaped[Array, "batch ..."]

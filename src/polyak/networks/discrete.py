@@ -5,7 +5,6 @@ branch of the action; a plain network has a single one.
 """
 
 from collections.abc import Callable
-from typing import Self
 
 import equinox as eqx
 import jax
@@ -33,12 +32,12 @@ def existing_levels(branches: tuple[int, ...]) -> Bool[np.ndarray, "units action
 class QNetwork(eqx.Module):
     """One torso under a plain or duelling head. Branches share their state value; heads do not."""
 
+    spec: Spec = eqx.field(static=True)
+    heads: int = eqx.field(static=True)
     encoder: Encoder = stored("encoder")
     torso: Torso = stored("")
     head: Linear = stored("head")
     value: Linear | None = stored("value")
-    spec: Spec = eqx.field(static=True)
-    heads: int = eqx.field(static=True)
 
     def __init__(
         self, spec: Spec, design: Design, key: PRNGKeyArray, *, dueling: bool, heads: int = 1
@@ -63,7 +62,7 @@ class QNetwork(eqx.Module):
         exists = None if levels is None else jnp.broadcast_to(levels, q.shape)
         return losses.dueling(value=self.value(x), advantage=q, exists=exists)
 
-    def rescaled(self, rescale: Rescale) -> Self:
+    def rescaled(self, rescale: Rescale) -> "QNetwork":
         """With `rescale(weight, bias)` applied to the last layers.
 
         Centring removes any shift of the advantages, so one rule serves both duelling streams.
@@ -84,11 +83,11 @@ class QNetwork(eqx.Module):
 class QEnsemble(eqx.Module):
     """Separate networks, one for each unit, with their weights stacked."""
 
-    members: QNetwork = stored("")
     count: int = eqx.field(static=True)
+    members: QNetwork = stored("")
 
     def __init__(
-        self, make: Callable[[PRNGKeyArray], QNetwork], count: int, key: PRNGKeyArray
+        self, make: Callable[[PRNGKeyArray], eqx.Module], count: int, key: PRNGKeyArray
     ) -> None:
         self.members, self.count = jax.vmap(make)(jax.random.split(key, count)), count
 
@@ -97,6 +96,6 @@ class QEnsemble(eqx.Module):
         q = jax.vmap(lambda member, k: member(obs, k)[..., 0, :])(self.members, keys)
         return jnp.moveaxis(q, 0, -2)
 
-    def rescaled(self, rescale: Rescale) -> Self:
+    def rescaled(self, rescale: Rescale) -> "QEnsemble":
         """With `rescale(weight, bias)` applied to the last layers."""
         return eqx.tree_at(lambda net: net.members, self, self.members.rescaled(rescale))

@@ -21,9 +21,9 @@ _STACKS = {
 class Convolution(eqx.Module):
     """A convolution without padding, followed by a ReLU."""
 
-    taps: Linear = stored("")
     kernel: int = eqx.field(static=True)
     stride: int = eqx.field(static=True)
+    taps: Linear = stored("")
 
     def __call__(self, x: Float[Array, "batch h w c"]) -> Float[Array, "batch h2 w2 filters"]:
         filters = self.taps.weight.reshape(self.kernel, self.kernel, x.shape[-1], -1)
@@ -36,8 +36,8 @@ class Convolution(eqx.Module):
 class Encoder(eqx.Module):
     """Joins the input vector with the features of each image. Without images it is the identity."""
 
-    stacks: tuple[tuple[Convolution, ...], ...] = stored("image")
     outputs: int = eqx.field(static=True)
+    stacks: tuple[tuple[Convolution, ...], ...] = stored("image")
 
     def __init__(self, spec: Spec, key: PRNGKeyArray) -> None:
         built = [_stack(shape, jax.random.fold_in(key, i)) for i, shape in enumerate(spec.images)]
@@ -64,6 +64,6 @@ def _stack(shape: tuple[int, int, int], key: PRNGKeyArray) -> tuple[tuple[Convol
     for index, (filters, kernel, stride) in enumerate(plan):
         kernel = min(kernel, *sides)
         taps = Linear(kernel * kernel * channels, filters, jax.random.fold_in(key, index))
-        layers.append(Convolution(taps, kernel, stride))
+        layers.append(Convolution(kernel, stride, taps))
         sides, channels = [(side - kernel) // stride + 1 for side in sides], filters
     return tuple(layers), math.prod(sides) * channels

@@ -25,10 +25,10 @@ def split(key: TrainingKey, count: int) -> list[TrainingKey]:
 class MLP(eqx.Module):
     """Linear layers, each followed by an optional LayerNorm and the activation."""
 
-    layers: tuple[Linear, ...] = stored("layer")
-    norms: tuple[LayerNorm, ...] = stored("norm")
     activation: str = eqx.field(static=True)
     outputs: int = eqx.field(static=True)
+    layers: tuple[Linear, ...] = stored("layer")
+    norms: tuple[LayerNorm, ...] = stored("norm")
 
     def __init__(self, inputs: int, design: "Design", key: PRNGKeyArray) -> None:
         sizes = (inputs, *design.hidden)
@@ -49,9 +49,9 @@ class MLP(eqx.Module):
 class UserTorso(eqx.Module):
     """The user's Equinox module, which maps one example to a vector as `module(x, key=key)`."""
 
-    arrays: Any = stored("user")
     rest: tuple[Any, ...] = eqx.field(static=True)
     outputs: int = eqx.field(static=True)
+    arrays: Any = stored("user")
 
     def __init__(self, inputs: int, make: Callable[..., Any], key: PRNGKeyArray) -> None:
         module = make(inputs, key)

@@ -34,7 +34,7 @@ def assign(
     Negative indices are skipped. Of several values for one leaf, the largest is kept.
     """
     skip = index < 0
-    levels = []
+    levels: list[Array] = []
     for level in tree:
         index, child = jnp.divmod(index, WIDTH)
         nodes = (jnp.where(skip, len(level), index), child)

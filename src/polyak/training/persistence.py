@@ -104,4 +104,4 @@ class Archiver:
         columns, structure = jax.tree.flatten(tensors.filled(like, saved))
         slots = self._blocks(self._slots(segment.start, segment.stop), fill=self._layout.slots)
         for block, *rows in zip(slots, *map(self._blocks, columns), strict=True):
-            self._loop.write_rows(self._member, block, structure.unflatten(rows))
+            self._loop.write_rows(self._member, block, jax.tree.unflatten(structure, rows))
