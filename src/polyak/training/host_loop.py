@@ -38,9 +38,9 @@ class HostLoop(Loop):
         while self.steps < stop_at:
             if continuous and np.isnan(self._action).any():
                 raise diverged(self.steps)
-            self.between_rounds = True
+            self.salvage = episodes
             episodes += self._envs.step(self._action)
-            self.between_rounds = False
+            self.salvage = None
             self._cross()
             if (by_episode and episodes) or time.monotonic() >= until:
                 break

@@ -47,8 +47,8 @@ class Loop(ABC):
         self.engine, self.seeds = engine, list(seeds)
         self.schedule = Schedule(engine.algorithm)
         self.steps = 0
-        self.between_rounds = False
-        """Whether the state could be saved even though `advance` has not returned."""
+        self.salvage: list[Episode] | None = None
+        """If `advance` raised and left a state fit to save, the episodes that it had finished."""
         self.watcher: Watcher | None = None
         """Set it before the first step, or never."""
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from polyak.core.errors import DivergenceError, RunFolderError
 from polyak.core.types import Batch, Metrics
+from polyak.envs.episodes import Episode
 from polyak.training.callbacks import Callback, UpdateResult, overrides
 from polyak.training.evaluation import Evaluator, OutOfTimeError
 from polyak.training.loop import Loop
@@ -83,12 +84,16 @@ class Trainer:
         until = min(time.monotonic() + (0 if watched else _SLICE_SECONDS), self._deadline)
         try:
             episodes = self._loop.advance(stop_at, until, by_episode=self._by_episode)
-        except Exception as error:
-            if self._loop.between_rounds and not isinstance(error, DivergenceError):
+        except Exception:
+            if self._loop.salvage is not None:
                 # The environment failed and the learner is intact. The failure is what matters.
                 with contextlib.suppress(DivergenceError, RunFolderError):
+                    self._count([self._loop.salvage])
                     self.save()
             raise
+        self._count(episodes)
+
+    def _count(self, episodes: list[list[Episode]]) -> None:
         for recorder, own in zip(self._recorders, episodes, strict=True):
             for episode in own:
                 recorder.add_episode(episode)
