@@ -1,0 +1,93 @@
+"""Starting from another run's weights, and distilling a saved policy."""
+
+import numpy as np
+import pytest
+
+import polyak
+from tests.fixtures.own_code import first_coordinate
+from tests.fixtures.shared import DRIFT, CopyAt, no_warnings, small_dqn
+from tests.support.envs import Count, Drift
+from tests.support.runs import assert_same_weights, tiny
+
+
+def named(policy, prefix):
+    found = {name: x for name, x in policy.tensors().items() if name.startswith(prefix)}
+    assert found
+    return found
+
+
+class Recording(Drift):
+    """Keeps each action with the observation that it was chosen at."""
+
+    def __init__(self):
+        super().__init__()
+        self.choices = []
+
+    def step(self, action):
+        self.choices.append((self.position.copy(), action))
+        return super().step(action)
+
+
+def test_init_from_takes_the_networks_restarts_the_optimiser_and_acts_with_them(reference):
+    env = Recording()
+    greedy = tiny("double-dqn", learning_starts=39, learning_rate=0, epsilon_start=0, epsilon_end=0)
+    run = polyak.train(greedy, env, steps=40, seed=1, init_from=reference.path)
+    for prefix in ("q/online", "q/target"):
+        np.testing.assert_equal(named(run.policy, prefix), named(reference.policy, prefix))
+    assert (run.updates, run.policy.tensors()["q/optimizer/count"]) == (1, 1)
+    observations, actions = zip(*env.choices, strict=True)
+    np.testing.assert_equal(reference.policy.act(np.array(observations)), actions)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "message"),
+    [
+        (small_dqn(hidden=(9,)), DRIFT, r"other networks .* float32\[4, 8\], not float32\[4, 9\]"),
+        (small_dqn(dueling=True), DRIFT, "only one of them has q/online/value"),
+        (small_dqn(normalize_observations=True), DRIFT, "normalize_observations must be as it was"),
+        (small_dqn(), Count, "The environment does not fit"),
+        (tiny("tandem", teacher="elsewhere"), DRIFT, "Choose one"),
+    ],
+    ids=["hidden", "dueling", "normalisation", "spaces", "teacher"],
+)
+def test_weights_that_do_not_fit_are_refused(reference, tmp_path, algorithm, env, message):
+    with pytest.raises(polyak.PolyakError, match=message):
+        polyak.train(algorithm, env, steps=50, init_from=reference.path, out=tmp_path / "new")
+    assert list(tmp_path.iterdir()) == []
+
+
+@no_warnings
+def test_a_saved_policy_is_distilled_into_other_widths_and_resumes_without_its_teacher(tmp_path):
+    """The teacher's shaping was the user's code, and need not be passed again."""
+    shaped = small_dqn(hidden=(16,), shaping="potential", potential=first_coordinate)
+    teacher = polyak.Learner(shaped, Drift().observation_space, Drift().action_space, seed=5)
+    teacher.save(tmp_path / "teacher")
+    run = polyak.train(
+        tiny("tandem", teacher=tmp_path / "teacher", hidden=(12,), batch_size=32, buffer_size=999),
+        DRIFT,
+        steps=1_000,
+        learning_rate=3e-3,
+        out=tmp_path / "student",
+        log_every=100,
+        checkpoint_every=800,
+        eval_episodes=2,
+        callbacks=[CopyAt(800, tmp_path / "student", tmp_path / "copy")],
+    )
+    np.testing.assert_equal(named(run.policy, "q/online"), named(teacher.policy, "q/online"))
+    assert run.policy.tensors()["passive/q/online/head/weight"].shape == (12, 3)
+    assert {"eval/return", "eval/teacher_return", "eval/teacher_gap"} <= set(run.metrics[-1])
+
+    obs = np.random.default_rng(0).normal(size=(200, 4))
+    actions = np.arange(200) % 3
+    taught, learnt = (policy.value(obs, actions) for policy in (teacher.policy, run.policy))
+    assert np.mean((taught - learnt) ** 2) < 0.2 * taught.var()
+
+    (tmp_path / "teacher").rename(tmp_path / "gone")
+    assert_same_weights(polyak.resume(tmp_path / "copy", env=DRIFT).policy, run.policy)
+
+
+def test_an_ensemble_cannot_be_a_teacher(tmp_path):
+    env = Drift()
+    polyak.Learner(tiny("bootstrapped-dqn"), env.observation_space, env.action_space).save(tmp_path)
+    with pytest.raises(polyak.SettingsError, match="A teacher must have one Q-network"):
+        polyak.train(tiny("tandem", teacher=tmp_path), DRIFT, steps=50)

@@ -1,0 +1,93 @@
+"""Config files, as people and their editors save them."""
+
+import pytest
+
+import polyak
+from polyak.api.training import new_plan
+from polyak.cli.config import DEEPEST_NESTING, LARGEST_BYTES, read_config
+from tests.fixtures.shared import DRIFT, ROOT
+
+CLEAN = (ROOT / "tests" / "fixtures" / "config.yaml").read_text(encoding="utf-8")
+WINDOWS = CLEAN.replace("\n", "\r\n")
+EXPECTED = polyak.DQN(
+    gamma=0.9,
+    learning_rate=0.001,
+    buffer_size=1_000_000,
+    batch_size=5,
+    hidden=(8, 4),
+    activation="tanh",
+)
+
+
+def read(tmp_path, data):
+    (tmp_path / "config.yaml").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return read_config(tmp_path / "config.yaml")
+
+
+def planned(settings):
+    env_kwargs = settings.pop("env_kwargs", None)
+    return new_plan("dqn", DRIFT, {"steps": 1} | settings, None, (), env_kwargs, None)
+
+
+def respelt(old, new):
+    assert CLEAN.count(old) == 1
+    return pytest.param(CLEAN.replace(old, new), id=new)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param(CLEAN, id="clean"),
+        pytest.param(WINDOWS.encode("utf-8-sig"), id="bom-and-crlf"),
+        pytest.param(f"\ufeff{WINDOWS}".encode("utf-16-le"), id="utf-16-le"),
+        pytest.param(f"\ufeff{WINDOWS}".encode("utf-16-be"), id="utf-16-be"),
+        pytest.param(f"---\n{CLEAN}...", id="document-markers"),
+        respelt("0.001", "1e-3"),
+        respelt("0.001", "'0.001'  # as before"),
+        respelt("1000000", "1e6"),
+        respelt("1000000", "1_000_000"),
+        respelt("false", "off"),
+        respelt("false", "No"),
+        respelt("batch_size", "batch-size"),
+        respelt("tanh", "Tanh"),
+        respelt("[8, 4]", "8, 4"),
+        respelt("[8, 4]", "\n  - 8\n  - 4"),
+        respelt("\n  limit: 5", " {limit: 5}"),
+    ],
+)
+def test_every_spelling_gives_the_same_run(tmp_path, data):
+    plan = planned(read(tmp_path, data))
+    assert (plan.algorithm, plan.options.steps, plan.env.kwargs) == (EXPECTED, 200, {"limit": 5})
+
+
+def test_an_empty_file_sets_nothing(tmp_path):
+    assert read(tmp_path, "# nothing yet\n") == {}
+
+
+def test_environment_arguments_are_typed_by_their_looks_unless_quoted(tmp_path):
+    text = "env_kwargs: {rate: 1e-3, n: 2, wet: off, map: 4x4, code: '007', goal: [1, 2], cap: ~}"
+    found = read(tmp_path, text)["env_kwargs"]
+    expected = {"rate": 0.001, "n": 2, "wet": False, "map": "4x4", "code": "007"}
+    assert repr(found) == repr(expected | {"goal": [1, 2], "cap": None})
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("gamma: 0.9\nbatch_size: 1\nbatch-size: 2", "line 3: batch_size is set twice"),
+        ("gamma = 0.9", "one 'setting: value' on each line"),
+        ("gamma: [0.9", "not valid YAML.* line 1"),
+        ("# é\ngamma: 0.9".encode("cp1252"), "not valid YAML in UTF-8 or UTF-16"),
+        ("gama: 0.9", "no setting 'gama'. Did you mean 'gamma'"),
+        ("gamma: 0,9", "gamma must be a finite number, not '0,9'"),
+        ("gamma:", "gamma must be a finite number"),
+        ("gamma: {value: 0.9}", "gamma must be a finite number"),
+        ("gamma: !!python/object/apply:os.getpid []", "gamma must be a finite number"),
+        ("a: &a [1, 1]\nb: [*a, *a]", r"repeats a list or mapping as \*a"),
+        pytest.param("a: " + "[" * DEEPEST_NESTING, "nested deeper than 16", id="deep"),
+        pytest.param("#" * (LARGEST_BYTES + 1), "larger than .* 65,536 bytes", id="large"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_reason(tmp_path, data, message):
+    with pytest.raises(polyak.SettingsError, match=message):
+        planned(read(tmp_path, data))
