@@ -30,7 +30,7 @@ def mpo_temperature(q: Scores, epsilon: float) -> Float[Array, ""]:
     the minimum in a fixed number of steps, without leaving the device.
     """
 
-    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+    def halve(_: object, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds
         middle = (low + high) / 2
         too_greedy = mpo_weights(q, jnp.exp(middle))[1] > epsilon

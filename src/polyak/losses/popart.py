@@ -12,8 +12,9 @@ class Moments(NamedTuple):
     """Running statistics of the targets. A value is `scale * normalised + mean`."""
 
     mean: Float[Array, ""]
-    second: Float[Array, ""]
+    variance: Float[Array, ""]
     scale: Float[Array, ""]
+    """The root of the variance, kept within bounds."""
 
 
 def update_moments(
@@ -25,11 +26,15 @@ def update_moments(
     max_scale: float,
     mask: Bool[Array, "*#batch"] | None = None,
 ) -> Moments:
-    """Move the first and second moments a fraction `step` of the way to the batch's."""
-    mean = moments.mean + step * masked_mean(targets - moments.mean, mask)
-    second = moments.second + step * masked_mean(targets**2 - moments.second, mask)
-    scale = jnp.sqrt(jnp.maximum(second - mean**2, 0.0))
-    return Moments(mean, second, jnp.clip(scale, min_scale, max_scale))
+    """Move the first and second moments a fraction `step` of the way to the batch's.
+
+    The second is kept about the mean. As E[y²] − m², a small spread would be lost to rounding.
+    """
+    share = step if mask is None else step * mask.any()
+    mean = moments.mean + share * masked_mean(targets - moments.mean, mask)
+    of_past = moments.variance + (moments.mean - mean) ** 2
+    variance = (1 - share) * of_past + share * masked_mean((targets - mean) ** 2, mask)
+    return Moments(mean, variance, jnp.clip(jnp.sqrt(variance), min_scale, max_scale))
 
 
 def preserve_outputs(

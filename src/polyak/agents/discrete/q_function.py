@@ -119,7 +119,8 @@ class QFunction:
                 self._normalised(state, prediction), self._normalised(state, target), weight
             )
             legal = self.legal(batch.mask, batch.reward.shape)
-            metrics = {"policy_q": losses.max_value(q, legal).mean()}
+            best = losses.max_value(q, legal).mean(-1)
+            metrics = {"policy_q": losses.masked_mean(best, batch.valid)}
             total = losses.masked_mean(each, include)
             if self.entropy_weight:
                 entropy = losses.softmax_entropy(q, legal)
@@ -132,13 +133,13 @@ class QFunction:
         )
         if self.tracking is not None:
             network = self.tracking.follow(network, clock)
-        metrics |= seen | {"q": prediction.mean(), "target": target.mean()}
+        for name, values in (("q", prediction), ("target", target)):
+            metrics[name] = losses.masked_mean(values, include)
         if state.popart is not None:
             metrics |= {"popart_mean": state.popart.mean, "popart_scale": state.popart.scale}
-        errors = target - prediction
-        if batch.valid is not None:
-            errors = jnp.where(batch.valid[..., None], errors, 0.0)
-        return state.replace(network=network), errors, metrics
+        # An error that is not learnt from never falls, and would hold its row's priority up.
+        errors = jnp.where(True if include is None else include, target - prediction, 0.0)
+        return state.replace(network=network), errors, metrics | seen
 
     def _values(self, state: QState, q: QValues, obs: Inputs) -> QValues:
         if state.popart is not None:

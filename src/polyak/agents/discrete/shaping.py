@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak import losses
 from polyak.agents.discrete.targets import per_unit
+from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Mask
 from polyak.networks.discrete import QValues
 
@@ -54,11 +55,19 @@ def vote_munchausen(batch: Batch, values: TargetValues) -> Rewards:
 def potential_based(potential: Callable[[Any], Array]) -> Callable[[Batch, TargetValues], Rewards]:
     """g·Φ(s') − Φ(s) (Ng et al. 1999). Over n steps the terms in between cancel."""
 
+    def of_one(obs: Any) -> Float[Array, ""]:
+        value = jnp.asarray(potential(obs), jnp.float32)
+        if value.size != 1:
+            raise SettingsError(
+                f"potential must return one number for an observation, not shape {value.shape}."
+            )
+        return value.reshape(())
+
     def bonus(batch: Batch, values: TargetValues) -> Rewards:
-        batched = potential
+        batched: Callable[[Any], Array] = of_one
         for _ in batch.reward.shape:
             batched = jax.vmap(batched)
-        here, there = (batched(o).reshape(batch.reward.shape) for o in (batch.obs, batch.next_obs))
+        here, there = batched(batch.obs), batched(batch.next_obs)
         return losses.td_target(reward=-here, discount=batch.discount, next_value=there)
 
     return bonus

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import equinox as eqx
 import jax
@@ -14,6 +14,7 @@ from polyak.agents.discrete.q_function import QState
 from polyak.core.agent import Agent, Carry, TDErrors
 from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics, Struct, stored
 from polyak.networks.discrete import QNetwork
+from polyak.networks.torsos import MLP
 
 
 class TandemState(Struct):
@@ -102,14 +103,9 @@ class TandemAgent(Agent[TandemState]):
 
     def _tied(self, active: QState, passive: QState) -> TandemState:
         """Give every copy of the passive network the lower layers of the active one's."""
-
-        def lower(network: QNetwork) -> list[Array]:
-            layers = (network.torso.layers, network.torso.norms)  # type: ignore[union-attr]
-            return jax.tree.leaves([network.encoder, *(x[: self.tied_layers] for x in layers)])
-
         if self.tied_layers:
             copies = {
-                name: eqx.tree_at(lower, own, lower(getattr(active.network, name)))
+                name: _with_lower_layers(own, getattr(active.network, name), self.tied_layers)
                 for name in ("online", "target", "average")
                 if (own := getattr(passive.network, name)) is not None
             }
@@ -121,6 +117,18 @@ class TandemAgent(Agent[TandemState]):
 
     def _act_passive(self, state: TandemState, obs: Inputs, mask: Mask) -> Actions:
         return self.passive.act(state.passive, obs, mask)
+
+
+def _with_lower_layers(own: QNetwork, other: QNetwork, count: int) -> QNetwork:
+    """`own`, with the encoder and the first `count` hidden layers of `other`."""
+
+    def parts(network: QNetwork) -> tuple:
+        torso = cast(MLP, network.torso)
+        return network.encoder, torso.layers, torso.norms
+
+    (_, *upper), (encoder, *lower) = parts(own), parts(other)
+    joined = [low[:count] + high[count:] for low, high in zip(lower, upper, strict=True)]
+    return eqx.tree_at(parts, own, (encoder, *joined))
 
 
 def _passive_key(key: PRNGKeyArray) -> PRNGKeyArray:
