@@ -1,0 +1,77 @@
+"""The defaults that the papers fix, and combinations that make no sense."""
+
+import optax
+import pytest
+
+import polyak
+
+WIDE = {"hidden": (256, 256), "batch_size": 256, "learning_rate": 3e-4, "tau": 0.005}
+DEFAULTS = {
+    "td3": WIDE | {"smoothing_std": 0.2, "smoothing_clip": 0.5, "actor_delay": 2, "noise_std": 0.1},
+    "sac": WIDE | {"alpha": "auto", "optimizer": "adam"},
+    "sac-v": {"alpha": 0.2, "max_grad_norm": 10, "output_penalty": 0.001},
+    "mpo": {
+        "action_samples": 20,
+        "kl_weights_bound": 0.1,
+        "kl_mean_bound": 0.0025,
+        "kl_std_bound": 1e-6,
+        "dual_learning_rate": 1e-2,
+        "max_grad_norm": 40,
+    },
+    "dqn": {"priority_exponent": 0.6, "priority_beta": 0.4, "optimizer": "adam"},
+    "popart": {"popart": True},
+}
+
+
+@pytest.mark.parametrize(("name", "expected"), DEFAULTS.items(), ids=DEFAULTS)
+def test_the_defaults_are_the_published_ones(name, expected):
+    algorithm = polyak.algorithm(name)
+    assert {setting: getattr(algorithm, setting) for setting in expected} == expected
+
+
+def function(*arguments):
+    raise AssertionError("refused settings are never called")
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "reason"),
+    [
+        ("sac", {"clip_after_weighting": True}, "needs a huber_threshold"),
+        ("sac", {"clip_per_tensor": True}, "needs a max_grad_norm"),
+        ("dqn", {"critic_loss": function, "huber_threshold": 1}, "replaces the Huber loss"),
+        ("td3", {"optimizer": optax.sgd(0.1), "decay_steps": 9}, "finished Optax optimiser"),
+        ("dqn", {"popart_min_scale": 2, "popart_max_scale": 1}, "must not exceed"),
+        ("dqn", {"shaping": "potential"}, "go together"),
+        ("dqn", {"potential": function}, "go together"),
+        ("dqn", {"shaping": "uncertainty"}, "dqn has one head"),
+        ("tandem", {"shaping": "vote-entropy"}, "tandem has one head"),
+        ("branching-dqn", {"shaping": "vote-munchausen"}, "has one head"),
+        ("dqn", {"shaping": "constant", "n_step": 2}, "single steps"),
+        ("dqn", {"shaping": function, "n_step": 2}, "single steps"),
+        ("bootstrapped-dqn", {"shaping": "uncertainty", "n_step": 2}, "single steps"),
+        ("monte-carlo", {"shaping": "constant"}, "single steps"),
+        ("tandem", {"shaping": "constant", "passive_loss": "monte-carlo"}, "single steps"),
+        ("q-lambda", {"online": True, "double": True}, "needs a target network"),
+        ("q-lambda", {"online": True, "prioritized": True}, "needs replay"),
+        ("q-learning", {"prioritized": True}, "no setting 'prioritized'"),
+        ("monte-carlo", {"n_step": 3}, "no setting 'n_step'"),
+        ("sac", {"dueling": True}, "no setting 'dueling'"),
+        ("mpo", {"actor_sees_old_critics": True}, "no setting 'actor_sees_old_critics'"),
+        ("sac-v", {"alpha": "auto"}, "alpha must be a finite number"),
+        ("bootstrapped-dqn", {"heads": 1}, "heads must be at least 2"),
+        ("bootstrapped-dqn", {"keep_probability": 0}, "keep_probability must be above 0"),
+        ("tandem", {"passive_borrows": "both", "passive_loss": "sarsa"}, "is for double-q"),
+        ("tandem", {"tied_layers": 3}, "that many built-in layers"),
+        ("tandem", {"tied_layers": 1, "passive_hidden": (4, 128)}, "equally wide"),
+        ("tandem", {"tied_layers": 1, "network": function}, "built-in layers"),
+    ],
+)
+def test_a_senseless_combination_is_refused_with_the_reason(name, settings, reason):
+    with pytest.raises(polyak.SettingsError, match=reason):
+        polyak.algorithm(name, **settings)
+
+
+@pytest.mark.parametrize("teacher", ["sac", "bootstrapped-dqn"])
+def test_a_teacher_must_have_one_q_network(teacher):
+    with pytest.raises(polyak.SettingsError, match="one Q-network"):
+        polyak.algorithm("tandem", teacher="run").adopt(polyak.algorithm(teacher))
