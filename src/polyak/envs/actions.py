@@ -66,7 +66,8 @@ class Continuous(Actions):
     def decode(self, actions: Any, xp: Any = np) -> Any:
         scaled = self._centre + self._radius * actions
         inside = xp.minimum(xp.maximum(scaled, self._low), self._high)  # against rounding
-        return inside.astype(self.space.dtype).reshape(-1, *self.space.shape or ())
+        dtype = xp.asarray(self._low).dtype  # that of the space, unless JAX has no float64
+        return inside.astype(dtype).reshape(-1, *self.space.shape or ())
 
     def _encode(self, actions: np.ndarray) -> np.ndarray:
         radius = np.where(self._radius > 0, self._radius, 1)

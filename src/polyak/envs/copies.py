@@ -10,7 +10,7 @@ from polyak.core.errors import EnvError
 from polyak.core.keys import Stream, episode_seed
 from polyak.envs.episodes import Episode
 from polyak.envs.host import OLD_GYM, HostEnvs
-from polyak.envs.inbox import as_reward
+from polyak.envs.inbox import as_flag, as_reward
 from polyak.envs.interface import MASK_KEY, Interface
 from polyak.envs.options import EnvOptions
 
@@ -121,7 +121,9 @@ class Copies(HostEnvs):
             if len(result) != 5:
                 raise EnvError(OLD_GYM)
             obs, reward, terminated, truncated, info = result
-            reward, terminated, truncated = as_reward(reward), bool(terminated), bool(truncated)
+            reward = as_reward(reward)
+            terminated = as_flag(terminated, "terminated")
+            truncated = as_flag(truncated, "truncated")
             self.inbox.put_next(env, obs, info)
         except EnvError as error:
             raise self._error(env, error) from None
@@ -136,7 +138,12 @@ class Copies(HostEnvs):
 
     def _reset(self, env: int) -> tuple[Any, Mapping[str, Any]]:
         seed = episode_seed(self._seed, self._stream, env, self._episodes[env])
-        result = self._envs[env].reset(seed=seed)
+        try:
+            result = self._envs[env].reset(seed=seed)
+        except TypeError as error:
+            if "reset() got an unexpected keyword argument 'seed'" in str(error):
+                raise EnvError(OLD_GYM) from None
+            raise
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise EnvError(OLD_GYM)
         return result

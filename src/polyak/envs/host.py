@@ -12,8 +12,8 @@ from polyak.envs.inbox import Inbox
 from polyak.envs.interface import Interface
 
 OLD_GYM = (
-    "The environment follows the old Gym interface, but Gymnasium's reset returns (obs, info) and "
-    "its step returns (obs, reward, terminated, truncated, info). Wrap it in "
+    "The environment follows the old Gym interface, but Gymnasium's reset takes a seed and returns "
+    "(obs, info), and its step returns (obs, reward, terminated, truncated, info). Wrap it in "
     "shimmy.GymV21CompatibilityV0, or update it."
 )
 
@@ -72,6 +72,6 @@ class HostEnvs(ABC):
         for env, fault in self.inbox.faults().items():
             raise self._error(env, fault)
 
-    def _error(self, env: int, fault: object) -> EnvError:
-        which = f"{self.name} (environment {env})" if self.count > 1 else self.name
-        return EnvError(f"{which}, after step {self.steps}: {str(fault).rstrip('.')}.")
+    def _error(self, env: int | None, fault: object) -> EnvError:
+        which = f" (environment {env})" if self.count > 1 and env is not None else ""
+        return EnvError(f"{self.name}{which}, after step {self.steps}: {str(fault).rstrip('.')}.")

@@ -123,12 +123,19 @@ def blank_step(interface: Interface, count: int) -> Step:
 
 def as_reward(value: Any) -> float:
     """One reward, from any kind of single number."""
-    if isinstance(value, float):
-        return value
-    array = as_numbers(value, "The reward")
+    return value if isinstance(value, float) else float(_single(value, "The reward"))
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """`terminated` or `truncated`, from any kind of single number."""
+    return value if isinstance(value, bool) else bool(_single(value, name))
+
+
+def _single(value: Any, label: str) -> Any:
+    array = as_numbers(value, label)
     if array.size != 1:
-        raise EnvError(f"The reward must be one number, but has shape {array.shape}.")
-    return float(array.item())
+        raise EnvError(f"{label} must be one number, but has shape {array.shape}.")
+    return array.item()
 
 
 def _empty(masks: np.ndarray) -> np.ndarray:

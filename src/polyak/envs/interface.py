@@ -56,33 +56,41 @@ class Interface:
         """The shape of one mask, with unequal branches padded."""
         return (*self.spec.action_shape, self.spec.action_size)
 
+    @property
+    def mask_entries(self) -> int:
+        """The size of one mask as the environment gives it."""
+        return sum(self.spec.branches) or self.spec.action_size
+
     def find_mask(self, obs: Any, info: Mapping[str, Any]) -> Any:
         """The mask as the environment gave it, or None."""
         return obs[MASK_KEY] if self.mask_in_obs else info.get(MASK_KEY)
 
-    def encode_mask(self, mask: Any, count: int, xp: Any = np) -> Any:
-        """`count` masks as booleans. A mask of branches is theirs joined, or a tuple of them."""
-        sizes = self.spec.branches or (self.spec.action_size,)
+    def flat_mask(self, mask: Any, count: int, xp: Any = np) -> Any:
+        """`count` rows of booleans. A mask of branches is theirs joined, or a tuple of them."""
         if self.spec.action_kind == "continuous":
             raise EnvError("A mask needs discrete actions, and these are continuous.")
         if isinstance(mask, tuple) and len(mask) == len(self.spec.branches):
             mask = xp.concatenate([xp.asarray(each).reshape(count, -1) for each in mask], -1)
         mask = as_numbers(mask, MASK_KEY) if xp is np else xp.asarray(mask)
-        if mask.size != count * sum(sizes):
+        if mask.size != count * self.mask_entries:
             raise EnvError(
-                f"{MASK_KEY} has shape {mask.shape}, but {self.action_space} needs {sum(sizes)} "
-                "entries for each observation."
+                f"{MASK_KEY} has shape {mask.shape}, but {self.action_space} needs "
+                f"{self.mask_entries} entries for each observation."
             )
+        return mask.reshape(count, -1) != 0
+
+    def encode_mask(self, mask: Any, count: int, xp: Any = np) -> Any:
+        """`count` masks as an agent takes them."""
+        sizes = self.spec.branches or (self.spec.action_size,)
         level = np.arange(max(sizes))[None]
         exists = level < np.array(sizes)[:, None]
         entry = np.where(exists, np.cumsum((0, *sizes[:-1]))[:, None] + level, 0)
-        padded = (mask.reshape(count, -1) != 0)[:, entry] & exists[None]
+        padded = self.flat_mask(mask, count, xp)[:, entry] & exists[None]
         return padded.reshape(count, *self.mask_shape)
 
     def all_legal(self) -> np.ndarray | None:
         """One mask that allows every action, or None if this environment has no masks."""
-        entries = sum(self.spec.branches) or self.spec.action_size
-        return self.encode_mask(np.ones(entries), 1)[0] if self.masked else None
+        return self.encode_mask(np.ones(self.mask_entries), 1)[0] if self.masked else None
 
     def require_same(self, other: "Interface") -> None:
         """Raise unless a policy for this interface can act in the other."""

@@ -151,8 +151,13 @@ def _array_part(path: tuple[Any, ...], box: spaces.Box, layout: ImageLayout) -> 
     if len(shape) < 2 or layout == "flat" or (layout == "auto" and not looks_like_image):
         return Part(path, shape, dtype, "numbers")
     rank = len(shape)
-    first = rank == 2 or layout == "channels-first" or (layout == "auto" and shape[-3] < shape[-1])
+    first = rank == 2 or (_channels_lead(shape) if layout == "auto" else layout == "channels-first")
     low, high = float(box.low.min()), float(box.high.max())
     bounds = (low, high) if 0 < high - low < 1e6 else (0.0, 1.0)
     axes = (rank - 2, rank - 1) if first else (rank - 3, rank - 2)
     return Part(path, shape, dtype, "image", bounds=bounds, spatial_axes=axes)
+
+
+def _channels_lead(shape: tuple[int, ...]) -> bool:
+    """Channels are the shorter end, except on a square board with many planes: (8, 8, 12)."""
+    return shape[-3] < shape[-1] and shape[-3] != shape[-2]

@@ -55,7 +55,11 @@ class EnvSource:
     def code_hash(self) -> str | None:
         """The hash of the file that defines it, if it is the user's code."""
         code = _without_params(self._code)
-        return None if self.is_id else source_hash(getattr(code, "unwrapped", code))
+        return (
+            None
+            if self.is_id
+            else source_hash(getattr(code, "unwrapped", code) if self.is_instance else code)
+        )
 
     def is_same_object(self, other: "EnvSource") -> bool:
         """Whether both are one environment with state, which two uses would share."""

@@ -1,6 +1,6 @@
 """Gymnasium vector environments, in each of their three autoreset modes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from polyak.core.errors import EnvError
 from polyak.core.keys import Stream, episode_seed
 from polyak.envs.episodes import Episode
 from polyak.envs.host import HostEnvs
+from polyak.envs.inbox import Rows
 from polyak.envs.interface import MASK_KEY, Interface
 from polyak.envs.observations import as_numbers
 from polyak.envs.options import EnvOptions
@@ -18,7 +19,11 @@ ALL = slice(None)
 
 
 class Vector(HostEnvs):
-    """The environment resets its own episodes, so open ones cannot be restored."""
+    """The environment resets its own episodes, so open ones cannot be restored.
+
+    In same-step mode the reset comes before Polyak sees the last observation, so the
+    environments inside must not overwrite an array that they have returned.
+    """
 
     def __init__(
         self, name: str, env: VectorEnv, options: EnvOptions, seed: int, stream: Stream
@@ -55,20 +60,20 @@ class Vector(HostEnvs):
         inbox, step = self.inbox, self.inbox.step
         rewards = as_numbers(rewards, "The reward").astype(float)
         if rewards.size != self.count:
-            raise self._error(0, f"the rewards have shape {rewards.shape}, not one for each")
+            raise self._error(None, f"the rewards have shape {rewards.shape}, not one for each")
         step.valid[:], step.reward[:] = True, rewards.ravel()
         step.terminated[:], step.truncated[:] = np.ravel(terminated), np.ravel(truncated)
-        inbox.put_next(ALL, obs, info)
+        self._put(inbox.put_next, ALL, obs, info)
         ended = (step.terminated | step.truncated) & ~self._resetting
         infos = {int(env): self._last_info(info, env) for env in np.flatnonzero(ended)}
 
         if infos or self._resetting.any():
             if self._mode == AutoresetMode.DISABLED:
                 obs, info = self._env.reset(options={"reset_mask": ended})
-            inbox.put_reset(ALL, obs, info)
+            self._put(inbox.put_reset, ALL, obs, info)
         if self._mode == AutoresetMode.SAME_STEP:
             for env, last_info in infos.items():
-                inbox.put_next(env, info["final_obs"][env], last_info)
+                self._put(inbox.put_next, env, info["final_obs"][env], last_info)
         elif self._mode == AutoresetMode.NEXT_STEP:
             # The call after an episode's end is spent on the reset: it is no transition.
             inbox.cut(self._resetting)
@@ -99,8 +104,23 @@ class Vector(HostEnvs):
         for env in range(self.count):
             self._finish(env, {})
         self.inbox.cut(ALL)
-        self.inbox.put_reset(ALL, obs, info)
+        self._put(self.inbox.put_reset, ALL, obs, info)
         self._refuse_faults()
+
+    def _put(self, put: Callable, rows: Rows, obs: Any, info: dict[str, Any]) -> None:
+        try:
+            put(rows, obs, self._with_stacked_masks(info) if rows is ALL else info)
+        except EnvError as error:
+            raise self._error(rows if isinstance(rows, int) else None, error) from None
+
+    def _with_stacked_masks(self, info: dict[str, Any]) -> dict[str, Any]:
+        """Gymnasium stacks only arrays. Lists and tuples stay objects, with None in the gaps."""
+        masks, interface = info.get(MASK_KEY), self.interface
+        if not (interface.masked and isinstance(masks, np.ndarray) and masks.dtype == object):
+            return info
+        empty = np.zeros((1, interface.mask_entries), bool)
+        rows = [empty if mask is None else interface.flat_mask(mask, 1) for mask in masks]
+        return info | {MASK_KEY: np.concatenate(rows)}
 
     def _last_info(self, info: dict[str, Any], env: Any) -> dict[str, Any]:
         if self._mode == AutoresetMode.SAME_STEP:
