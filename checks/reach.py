@@ -20,6 +20,7 @@ class StopOnArrival(polyak.Callback):
         self.best, self.arrived = {}, set()
 
     def on_evaluation(self, run, evaluation):
+        print(f"  seed {run.seed}, step {run.steps}: {evaluation.mean:.4g}", flush=True)
         if evaluation.mean < self.best.get(run.seed, evaluation.mean):
             return
         self.best[run.seed] = evaluation.mean

@@ -18,6 +18,10 @@ class MPO(Continuous):
 
     η is solved for exactly in each update, and each λ descends λ·(bound − KL). The critics
     learn from n-step returns, not Retrace, and actions are squashed by tanh.
+
+    The spread's bound is looser than Acme's 1e-6. A multiplier moves by about its learning rate
+    in each update, and at 1e-6 it is still far too small, so the bound is not kept, long after a
+    short run has ended.
     """
 
     name = "mpo"
@@ -30,7 +34,7 @@ class MPO(Continuous):
     action_samples: int = setting(20, "Actions scored in each state.", Range(2, COUNT.high))
     kl_weights_bound: float = setting(0.1, "ε: bound on the KL of the E-step's weights.", POSITIVE)
     kl_mean_bound: float = setting(0.0025, "Bound on the KL from moving the mean.", POSITIVE)
-    kl_std_bound: float = setting(1e-6, "Bound on the KL from changing the spread.", POSITIVE)
+    kl_std_bound: float = setting(1e-4, "Bound on the KL from changing the spread.", POSITIVE)
     kl_per_dimension: bool = setting(
         True, "Bound each action dimension's KLs, rather than their sums.", fixed=True
     )

@@ -17,10 +17,14 @@ class SACV(PolicyGradient):
 
     Only V has a target network. The actor's loss is SAC's plus a penalty on its outputs. The
     paper scales the rewards; a fixed α has the same effect and keeps Q in the reward's units.
+    The default networks and batch are half the paper's, and the rate higher, to suit a CPU.
     """
 
     name = "sac-v"
 
+    hidden: tuple[int, ...] = (128, 128)
+    batch_size: int = 128
+    learning_rate: float = 1e-3
     max_grad_norm: float | None = 10.0
     alpha: float = setting(0.2, "Weight of the entropy.", NON_NEGATIVE)
     output_penalty: float = setting(

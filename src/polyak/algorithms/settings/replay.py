@@ -20,7 +20,9 @@ class Replay(Algorithm):
     priority_beta: float = setting(0.4, "First exponent β of the importance weights.", UNIT)
     priority_beta_steps: int = setting(100_000, "Steps over which β rises to 1.", COUNT)
     priority_normalization: Literal["batch", "buffer"] = setting(
-        "batch", "Divide importance weights by their largest in the batch or in the buffer."
+        "batch",
+        "Divide importance weights by their largest in the batch or in the buffer.",
+        fixed=True,
     )
 
     def needs(self) -> Needs:
