@@ -64,7 +64,7 @@ class Plan:
             options=dataclasses.asdict(self.options) | {"seed": seed},
             interface=interface.to_json(),
             env=stored_envs.to_record(self.env),
-            eval_env=self.eval_env and stored_envs.to_record(self.eval_env),
+            eval_env=stored_envs.to_record(self.eval_env) if self.eval_env else None,
             side_by_side=side_by_side,
         )
 

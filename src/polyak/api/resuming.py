@@ -116,7 +116,7 @@ def go_on(folders: list[RunFolder], request: Request) -> Outcome:
 def _groups(folders: list[RunFolder]) -> list[tuple[list[RunFolder], list[Manifest] | None]]:
     """Folders that go on together, with their checkpoints; None for those not yet begun."""
     records = [folder.read_record() for folder in folders]
-    seeds = [record.options.get("seed") for record in records]
+    seeds = [_seed(folder) for folder in folders]
     if all(sorted(record.side_by_side) == sorted(seeds) for record in records):
         folders = [folders[seeds.index(seed)] for seed in records[0].side_by_side]
         # A kill may have come between one seed's checkpoint and the next's.
@@ -129,7 +129,11 @@ def _groups(folders: list[RunFolder]) -> list[tuple[list[RunFolder], list[Manife
     if any(record.side_by_side for record in records):
         _warn("A seed that trained side by side goes on alone, so it may round differently.")
     latest = [next(iter(_resumable(folder)), None) for folder in folders]
-    return [([folder], m and [m]) for folder, m in zip(folders, latest, strict=True)]
+    return [([folder], [m] if m else None) for folder, m in zip(folders, latest, strict=True)]
+
+
+def _seed(folder: RunFolder) -> int:
+    return stored_setup(folder, folder.read_record())[0].seed
 
 
 def _resumable(folder: RunFolder) -> Iterable[Manifest]:
@@ -154,7 +158,7 @@ def _resume_group(
     if checkpoints is None and first.metrics.read():
         raise RunFolderError(f"{first.path} has trained, but its checkpoints are gone.")
     plan = _plan(record, _budgeted(options, request, done, spent), request)
-    seeds = [stored_setup(folder, folder.read_record())[0].seed for folder in folders]
+    seeds = [_seed(folder) for folder in folders]
     initial = first.checkpoints.find("initial")
 
     with contextlib.ExitStack() as stack:

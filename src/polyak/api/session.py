@@ -139,6 +139,6 @@ def _result(recorder: Recorder) -> Run:
         best_policy=recorder.best_policy,
         seed=recorder.seed,
         seconds=recorder.seconds,
-        path=recorder.folder and recorder.folder.path,
+        path=recorder.folder.path if recorder.folder else None,
         metrics=recorder.lines,
     )

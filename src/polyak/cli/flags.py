@@ -32,8 +32,12 @@ class Parser(argparse.ArgumentParser):
             options: dict[str, Any] = {"help": doc.replace("%", "%%"), "metavar": "X"}
             if bool in alternatives(declared.type):
                 options |= {"nargs": "?", "const": True, "metavar": "on|off"}
-                negative = {"dest": declared.name, "action": "store_false"}
-                group.add_argument(flag(f"no_{declared.name}"), **negative, help=argparse.SUPPRESS)
+                group.add_argument(
+                    flag(f"no_{declared.name}"),
+                    dest=declared.name,
+                    action="store_false",
+                    help=argparse.SUPPRESS,
+                )
             elif takes_list(declared.type):
                 options |= {"nargs": "+", "action": _Join, "metavar": "N"}
             group.add_argument(flag(declared.name), **options)

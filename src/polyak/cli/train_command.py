@@ -65,8 +65,8 @@ def _parser(found: Algorithm | type[Algorithm] | None) -> Parser:
     parser.add_settings("where", _PLUMBING, defaults=False)
     parser.add_settings("the run", describe(Options).values())
     if found is not None:
-        own = describe(algorithms.class_of(found)).values()
-        own = [dataclasses.replace(s, default=getattr(found, s.name, s.default)) for s in own]
+        declared = describe(algorithms.class_of(found)).values()
+        own = [dataclasses.replace(s, default=getattr(found, s.name, s.default)) for s in declared]
         parser.add_settings(found.name, own)
     return parser
 

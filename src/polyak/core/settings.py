@@ -74,9 +74,13 @@ class Setting:
         return takes_code(self.type) and not isinstance(value, str | None)
 
 
-@functools.cache
-def describe(cls: type) -> dict[str, Setting]:
+def describe(cls: type) -> Mapping[str, Setting]:
     """The settings of a class, by name."""
+    return _described(cls)
+
+
+@functools.cache
+def _described(cls: type) -> dict[str, Setting]:
     types = typing.get_type_hints(cls)
     declared: dict[str, Mapping[str, Any]] = {}
     for base in reversed(cls.__mro__):
