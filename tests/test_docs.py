@@ -1,0 +1,52 @@
+"""The manual agrees with the code."""
+
+import re
+
+import pytest
+
+import polyak
+from polyak.algorithms import REGISTRY
+from polyak.cli.flags import flag
+from polyak.core.code import load_module
+from polyak.core.settings import describe
+from tests.fixtures.shared import ROOT, command
+
+DOCS = ROOT / "docs"
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8")
+    for page in [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+}
+
+
+def test_the_settings_page_is_current():
+    expected = load_module(str(DOCS / "make_settings.py")).page()
+    assert PAGES["docs/settings.md"] == expected, "run: python docs/make_settings.py"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
+    assert [link for link in links if not (ROOT / page).parent.joinpath(link).exists()] == []
+
+
+def test_every_algorithm_is_on_a_familys_page():
+    text = "".join(text for page, text in PAGES.items() if page.startswith("docs/algorithms/"))
+    assert [name for name in polyak.algorithm_names() if f"`{name}`" not in text] == []
+
+
+def test_every_public_name_in_the_manual_exists():
+    names = set(re.findall(r"(?<![\w/.-])polyak\.(\w+)", "".join(PAGES.values())))
+    assert len(names) > 10
+    assert names <= {*dir(polyak), "__version__"}
+
+
+def test_the_commands_in_the_manual_use_flags_that_exist():
+    found = re.findall(r"^polyak (train|resume|eval) (\S+)(.*)", "\n".join(PAGES.values()), re.M)
+    assert found
+    for name, first, rest in found:
+        owner = [first] if name == "train" and first in REGISTRY else []
+        known = set(command(name, *owner, "--help").out.split())
+        if not owner:
+            known |= {flag(setting) for cls in REGISTRY.values() for setting in describe(cls)}
+        used = {word.replace("--no-", "--") for word in re.findall(r"--[\w-]+", rest)}
+        assert used <= known, f"polyak {name} {first}{rest}"
