@@ -1,4 +1,4 @@
-"""Where the results of Gymnasium environments are copied and checked, before anything keeps them."""
+"""Where the results of Gymnasium environments are copied and checked before they are kept."""
 
 import math
 from collections.abc import Mapping
