@@ -1,0 +1,180 @@
+"""What every algorithm must do, in both loops. An algorithm joins by being registered.
+
+Each case trains once, with several environments and a buffer that wraps around, and is then
+resumed from a copy of its folder that was taken on the way.
+"""
+
+import shutil
+import warnings
+from dataclasses import dataclass, field
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+
+import polyak
+from polyak.runs.folder import RunFolder
+from polyak.training.pipeline import Pipeline
+from tests.support.envs import Drift
+from tests.support.jax_envs import JaxDrift
+from tests.support.runs import assert_same_weights, is_continuous, tiny
+
+LOOPS = {"host": Drift, "compiled": JaxDrift}
+PERIOD = 24
+WARM, SETTLED, INTERRUPTED, STEPS = PERIOD, 2 * PERIOD, 4 * PERIOD, 6 * PERIOD
+OBSERVATIONS = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
+
+QUICK_IN_BOTH_LOOPS = {"td3", "ddpg", "sac", "dqn", "double-dqn"}
+QUICK_VARIANTS = {"dqn-prioritized-3-step", "tandem-monte-carlo"}
+VARIANTS = {
+    "td3-prioritized-3-step": (
+        "td3",
+        {"prioritized": True, "n_step": 3, "noise": "ornstein-uhlenbeck", "average_policy": True},
+    ),
+    "dqn-prioritized-3-step": (
+        "dqn",
+        {"prioritized": True, "n_step": 3, "priority_normalization": "buffer"},
+    ),
+    "sac-normalized-shared-batches": (
+        "sac",
+        {"normalize_observations": True, "updates_per_batch": 2},
+    ),
+    "double-dqn-popart-dueling": ("double-dqn", {"popart": True, "dueling": True}),
+    "q-lambda-online": ("q-lambda", {"online": True}),
+    "tandem-monte-carlo": ("tandem", {"passive_loss": "monte-carlo", "prioritized": True}),
+    "branching-dqn-levels": ("branching-dqn", {"action_levels": 3}),
+}
+
+
+def cases():
+    """Everything in both loops. By default the less used take turns at the two."""
+    everything = {name: (name, {}) for name in polyak.algorithm_names()} | VARIANTS
+    for index, (label, (name, settings)) in enumerate(everything.items()):
+        for turn, loop in enumerate(LOOPS):
+            its_turn = index % 2 == turn and (label == name or label in QUICK_VARIANTS)
+            quick = label in QUICK_IN_BOTH_LOOPS or its_turn
+            marks = () if quick else pytest.mark.long
+            yield pytest.param((name, settings, LOOPS[loop]), id=f"{label}-{loop}", marks=marks)
+
+
+class Witness(polyak.Callback):
+    """At each checkpoint, notes the policy and how much has been traced or compiled so far."""
+
+    def __init__(self, copy):
+        self.copy, self.policies, self.compiled, self.events = copy, {}, {}, []
+
+    def hear(self, event, seconds, **details):
+        if event.startswith("/jax/core/compile/"):
+            self.events.append((event, details))
+
+    def on_checkpoint(self, run, path):
+        self.policies[run.steps], self.compiled[run.steps] = run.policy, len(self.events)
+        if run.steps == INTERRUPTED:
+            shutil.copytree(path, self.copy)
+
+
+@dataclass
+class Trained:
+    run: polyak.Run
+    env: type
+    witness: Witness = field(repr=False)
+    traces_of_update: int
+
+
+@pytest.fixture(scope="module", params=cases())
+def trained(request, tmp_path_factory):
+    name, settings, env = request.param
+    folder = tmp_path_factory.mktemp(name)
+    if hasattr(tiny(name), "target_period"):
+        settings = settings | {"target_period": 7}
+    witness = Witness(folder / "interrupted")
+    jax.monitoring.register_event_duration_secs_listener(witness.hear)
+    request.addfinalizer(lambda: jax.monitoring.unregister_event_duration_listener(witness.hear))
+    with mock.patch.object(Pipeline, "update", autospec=True, side_effect=Pipeline.update) as spy:
+        run = polyak.train(
+            tiny(name, num_envs=3, learning_starts=WARM),
+            env,
+            env_kwargs={"continuous": is_continuous(name) or "action_levels" in settings},
+            steps=STEPS,
+            out=folder / "whole",
+            callbacks=[witness],
+            log_every=39,
+            checkpoint_every=PERIOD,
+            eval_every=SETTLED,
+            eval_episodes=2,
+            **settings,
+        )
+    return Trained(run, env, witness, spy.call_count)
+
+
+def latest_checkpoint(path):
+    """The weights, the rest of the state, and each segment of replay."""
+    checkpoints = RunFolder(path).checkpoints
+    manifest = next(checkpoints.intact(whole=True))
+    return [checkpoints.read_tensors(file) for file in manifest.files]
+
+
+def test_it_updates_once_for_each_step_after_the_warm_up(trained):
+    assert trained.witness.policies[WARM].updates == 0
+    assert (trained.run.steps, trained.run.updates) == (STEPS, STEPS - WARM)
+
+
+def test_weights_stay_finite_and_values_change(trained):
+    before, after = trained.witness.policies[WARM], trained.run.policy
+    assert all(np.isfinite(tensor).all() for tensor in after.tensors().values())
+    for obs in OBSERVATIONS:
+        action = after.act(obs)
+        assert before.value(obs, action) != after.value(obs, action)
+    if is_continuous(after.algorithm.name):
+        assert (before.act(OBSERVATIONS[0]) != after.act(OBSERVATIONS[0])).all()
+
+
+def test_learning_episodes_and_evaluations_are_logged(trained):
+    lines = trained.run.metrics
+    assert [line["step"] for line in lines] == [39, 48, 78, 96, 117, 144]
+    assert {"return", "length", "eval/return", "train/critic_loss", "train/target"} <= {*lines[-1]}
+    assert lines == RunFolder(trained.run.path).metrics.read()
+
+
+def test_actions_are_in_the_space_and_a_value_is_a_float(trained):
+    policy = trained.run.policy
+    for seed, obs in enumerate(OBSERVATIONS):
+        action = policy.act(obs)
+        assert policy.action_space.contains(action)
+        assert policy.action_space.contains(policy.sample(obs, seed=seed))
+        np.testing.assert_equal(policy.sample(obs, seed=seed), policy.sample(obs, seed=seed))
+        assert type(policy.value(obs, action)) is float
+
+
+def test_the_loaded_policy_is_the_trained_one(trained):
+    policy, loaded = trained.run.policy, polyak.load(trained.run.path)
+    assert_same_weights(loaded, policy)
+    assert (loaded.algorithm, loaded.action_space) == (policy.algorithm, policy.action_space)
+    np.testing.assert_equal(loaded.act(OBSERVATIONS[0]), policy.act(OBSERVATIONS[0]))
+
+
+def test_nothing_is_traced_or_compiled_after_the_first_updates(trained):
+    witness = trained.witness
+    assert witness.compiled[SETTLED] > 0
+    assert witness.events[witness.compiled[SETTLED] : witness.compiled[STEPS]] == []
+
+
+def test_the_update_is_traced_once(trained):
+    assert trained.traces_of_update == 1
+
+
+def test_a_run_resumed_in_mid_episode_equals_the_uninterrupted_one(trained):
+    _, state, *_ = latest_checkpoint(trained.witness.copy)
+    assert state["replay/open_rows"].any()
+    assert state["replay/count"].sum() > trained.run.algorithm.needs().rows
+
+    with warnings.catch_warnings(action="error", category=polyak.PolyakWarning):
+        resumed = polyak.resume(trained.witness.copy, env=trained.env, eval_every=0)
+
+    def learning(run):
+        return {k: x for k, x in run.metrics[-2].items() if "second" not in k}
+
+    assert_same_weights(resumed.policy, trained.run.policy)
+    np.testing.assert_equal(latest_checkpoint(resumed.path), latest_checkpoint(trained.run.path))
+    assert learning(resumed) == learning(trained.run)
