@@ -35,7 +35,8 @@ def arrays(learner, **changes):
 
 @pytest.fixture(scope="module", params=NAMES)
 def learner(request):
-    return new_learner(request.param)
+    every_head = {"keep_probability": 1} if request.param == "bootstrapped-dqn" else {}
+    return new_learner(request.param, **every_head)  # a head that skips a row reports no error
 
 
 @pytest.fixture(scope="module")

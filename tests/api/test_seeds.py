@@ -61,6 +61,7 @@ def test_seeds_killed_between_their_checkpoints_resume_together_and_exactly(
         assert learning(RunFolder(folder).metrics.read()) == learning(run.metrics)
 
 
+@pytest.mark.long
 def test_one_of_them_can_go_on_alone_with_a_warning(both_half_way):
     with pytest.warns(polyak.PolyakWarning, match="goes on alone"):
         assert polyak.resume(both_half_way / "seed-0", env=JAX_DRIFT, eval_every=0).steps == STEPS

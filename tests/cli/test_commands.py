@@ -47,7 +47,10 @@ def test_a_registered_environment_needs_only_the_folder_from_then_on(tmp_path, m
 @pytest.mark.parametrize(
     "own",
     [
-        ["dqn", DRIFT, "--network", f"{OWN_CODE}:one_layer", "--eval-env", FRAGILE],
+        pytest.param(
+            ["dqn", DRIFT, "--network", f"{OWN_CODE}:one_layer", "--eval-env", FRAGILE],
+            marks=pytest.mark.long,
+        ),
         [f"{OWN_CODE}:WITH_OWN_NETWORK", f"{OWN_CODE}:make_drift", "--env-kwargs", "limit=3"],
     ],
     ids=["in-flags", "in-an-algorithm-object"],
