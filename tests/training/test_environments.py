@@ -66,7 +66,7 @@ def test_a_gymnax_environment_trains_with_its_own_parameters():
         eval_every=80,
     )
     line = run.metrics[-1]
-    assert (line["episodes"], line["return"], line["eval/return"]) == (10, 4, 4)
+    assert (line["episodes"], line["return"], line["eval/return"]) == (20, 4, 4)
     assert min(polyak.evaluate(run.policy, "CartPole-v1", episodes=2).returns) > 4
 
 
