@@ -44,7 +44,7 @@ def dropping(inputs, key):
     ("name", "networks"),
     [
         ("dqn", ["q"]),
-        ("ddpg", ["critic", "actor"]),
+        pytest.param("ddpg", ["critic", "actor"], marks=pytest.mark.long),
         pytest.param("bootstrapped-dqn", ["q"], marks=pytest.mark.long),
         pytest.param("tandem", ["q", "passive/q"], marks=pytest.mark.long),
         pytest.param("sac-v", ["critic", "actor", "value"], marks=pytest.mark.long),

@@ -128,9 +128,8 @@ class QFunction:
                 total -= self.entropy_weight * (weight * entropy).mean() / scale**2
             return total, (prediction, metrics)
 
-        network, (prediction, seen), metrics = self.optimizer.descend(
-            "critic", state.network, loss, clock
-        )
+        network, found, metrics = self.optimizer.descend("critic", state.network, loss, clock)
+        prediction, seen = found
         if self.tracking is not None:
             network = self.tracking.follow(network, clock)
         for name, values in (("q", prediction), ("target", target)):
