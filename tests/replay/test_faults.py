@@ -65,8 +65,8 @@ FAULTS = [
         "the tree is adjusted by differences and drifts",
         "replay/tree.py",
         "values = combine(level[index], axis=-1)",
-        "values = combine(level[index], axis=-1) + (tree[len(levels) % len(tree)][jnp.divmod("
-        "index, WIDTH)] - combine(tree[len(levels) - 1][index], axis=-1))",
+        "values = tree[len(levels) % len(tree)][jnp.divmod(index, WIDTH)] + ("
+        "combine(level[index], axis=-1) - combine(tree[len(levels) - 1][index], axis=-1))",
         TREE + "sums_have_not_drifted_after_a_million_updates",
     ),
     Fault(

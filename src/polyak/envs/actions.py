@@ -96,10 +96,12 @@ class Choices(Actions):
 
     def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) -> None:
         self.space = space
-        sizes = getattr(space, "nvec", 2 if isinstance(space, spaces.MultiBinary) else None)
-        self._sizes = np.broadcast_to(vars(space)["n"] if sizes is None else sizes, space.shape)
-        self._starts = np.broadcast_to(getattr(space, "start", 0), space.shape)[None]
-        self._starts = self._starts.astype(space.dtype)
+        if isinstance(space, spaces.MultiBinary):
+            self._sizes, starts = np.full(space.shape, 2), np.zeros(space.shape)
+        else:
+            self._sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            starts = np.asarray(space.start)
+        self._starts = starts.astype(space.dtype)[None]
         self.size = int(self._sizes.max())
         self.kind = "discrete" if isinstance(space, spaces.Discrete) else "branching"
         if self.kind == "branching":

@@ -139,4 +139,4 @@ def _single(value: Any, label: str) -> Any:
 
 
 def _empty(masks: np.ndarray) -> np.ndarray:
-    return (~masks.any(-1)).reshape(len(masks), -1).any(-1)
+    return np.asarray(~masks.any(-1).reshape(len(masks), -1).all(-1))

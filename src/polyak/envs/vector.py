@@ -81,7 +81,7 @@ class Vector(HostEnvs):
             self._resetting = ended
 
         self._refuse_faults()
-        for env in np.flatnonzero(step.valid):
+        for env in np.flatnonzero(step.valid).tolist():
             self._tally(env, rewards.item(env))
         return [self._finish(env, last_info) for env, last_info in infos.items()]
 
