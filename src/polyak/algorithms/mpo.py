@@ -19,14 +19,16 @@ class MPO(Continuous):
     η is solved for exactly in each update, and each λ descends λ·(bound − KL). The critics
     learn from n-step returns, not Retrace, and actions are squashed by tanh.
 
-    The spread's bound is looser than Acme's 1e-6. A multiplier moves by about its learning rate
-    in each update, and at 1e-6 it is still far too small, so the bound is not kept, long after a
-    short run has ended.
+    The spread's bound is looser than Acme's 1e-6, and its multiplier starts lower than Acme's
+    1000. Those suit millions of updates: in a short run the spread would hardly move, and the
+    optimiser's own noise would exceed the bound.
     """
 
     name = "mpo"
 
     hidden: tuple[int, ...] = (128, 128)
+    layer_norm: bool = True
+    learning_rate: float = 5e-4
     batch_size: int = 128
     tau: float = 1.0
     target_period: int = 100
@@ -39,7 +41,7 @@ class MPO(Continuous):
         True, "Bound each action dimension's KLs, rather than their sums.", fixed=True
     )
     initial_dual_mean: float = setting(10.0, "λμ at the start, before its softplus.", fixed=True)
-    initial_dual_std: float = setting(1000.0, "λσ at the start, before its softplus.", fixed=True)
+    initial_dual_std: float = setting(20.0, "λσ at the start, before its softplus.", fixed=True)
     dual_learning_rate: float = setting(1e-2, "Step size of the multipliers λ.", NON_NEGATIVE)
 
     def build(self, spec: Spec) -> MPOAgent:
