@@ -19,6 +19,8 @@ def test_chain(name):
     settings |= {"epsilon_start": EPSILON, "epsilon_end": EPSILON, "final_rate_fraction": 0.01}
     if name == "q-lambda":  # Peng's return is optimal only once the behaviour is greedy
         settings |= {"epsilon_end": 0.0, "epsilon_steps": 4_000, "buffer_size": 1_000}
+    if name in ("sarsa", "monte-carlo"):  # the warm-up's rows come from another behaviour
+        settings |= {"learning_starts": 50}
     known = describe(type(polyak.algorithm(name)))
     algorithm = polyak.algorithm(name, **{k: v for k, v in settings.items() if k in known})
     policy = polyak.train(algorithm, Chain, steps=8_000, gamma=GAMMA).policy

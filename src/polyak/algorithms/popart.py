@@ -21,7 +21,6 @@ class PopArt(OnlineQ):
     name = "popart"
 
     popart: bool = True
-    popart_step: float = 0.01  # with slower statistics, large rewards take twice the steps to learn
 
     def build(self, spec: Spec) -> QAgent:
         return self.q_agent(spec, targets.max_q)

@@ -87,7 +87,7 @@ class QEnsemble(eqx.Module):
     members: QNetwork = stored("")
 
     def __init__(
-        self, make: Callable[[PRNGKeyArray], eqx.Module], count: int, key: PRNGKeyArray
+        self, make: Callable[[PRNGKeyArray], QNetwork], count: int, key: PRNGKeyArray
     ) -> None:
         self.members, self.count = jax.vmap(make)(jax.random.split(key, count)), count
 

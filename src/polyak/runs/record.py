@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any, Self
 
+from polyak.core.convert import alternatives
+
 _PACKAGES = ("polyak", "jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
 
 
@@ -37,10 +39,8 @@ class Record:
         """Raises `TypeError` if a field is missing, unknown or of the wrong kind."""
         record = cls(**{name: value for name, value in data.items() if name != "format"})
         for name, declared in typing.get_type_hints(cls).items():
-            kinds = typing.get_args(declared) if "None" in str(declared) else (declared,)
-            if not isinstance(
-                getattr(record, name), tuple(typing.get_origin(k) or k for k in kinds)
-            ):
+            kinds = tuple(typing.get_origin(kind) or kind for kind in alternatives(declared))
+            if not isinstance(getattr(record, name), kinds):
                 raise TypeError(f"{name} is not a {declared}.")
         return record
 

@@ -35,6 +35,10 @@ class PopArt:
     min_scale: float
     max_scale: float
 
+    def init(self) -> losses.Moments:
+        """The smallest scale. Starting at 1 would favour rewards that happen to be near 1."""
+        return losses.Moments(*jnp.array([0, self.min_scale**2, self.min_scale], jnp.float32))
+
 
 @dataclass(frozen=True, kw_only=True)
 class QFunction:
@@ -57,7 +61,7 @@ class QFunction:
         return QState(
             network=self.optimizer.init(self.make_network(key), target=self.tracking is not None),
             prior=self.make_network(prior_key) if self.prior_scale else None,
-            popart=losses.Moments(*jnp.array([0, 1, 1], jnp.float32)) if self.popart else None,
+            popart=self.popart.init() if self.popart else None,
         )
 
     def online(self, state: QState, obs: Inputs) -> QValues:
