@@ -2,34 +2,58 @@
 
 A buffer that a compiled program copies, rather than updates in place, shows here as a ratio
 well above 1. A copy costs the same whether the rows are filled or not.
+
+It drives the loops directly, so that the two sizes can take turns every few hundred steps: a
+shared machine's speed drifts by more between whole runs than the difference looked for.
 """
 
+import contextlib
 import statistics
+import time
 
 import polyak
+from polyak.core.keys import Stream
+from polyak.envs.host import HostEnvs
+from polyak.envs.source import EnvSource
+from polyak.training.compiled_loop import CompiledLoop
+from polyak.training.engine import Engine
+from polyak.training.host_loop import HostLoop
+from polyak.training.options import Options
+from polyak.training.pipeline import Pipeline
 
-SIZES = (10_000, 1_000_000)
+SIZES, STRETCH, TURNS = (10_000, 1_000_000), 200, 20
 VARIANTS = {
-    "host loop": ("CartPole-v1", [0], {}),
-    "host loop, priorities": ("CartPole-v1", [0], {"prioritized": True}),
-    "compiled loop": ("gymnax:CartPole-v1", [0], {}),
-    "compiled loop, priorities, 2 seeds": ("gymnax:CartPole-v1", [0, 1], {"prioritized": True}),
+    "host loop": ("CartPole-v1", [0], False),
+    "host loop, priorities": ("CartPole-v1", [0], True),
+    "compiled loop": ("gymnax:CartPole-v1", [0], False),
+    "compiled loop, priorities, 2 seeds": ("gymnax:CartPole-v1", [0, 1], True),
 }
 
 
-def microseconds(env, seeds, **settings):
-    """For each stretch of 500 steps, once learning has begun."""
-    runs = polyak.train_seeds(
-        "dqn", env, seeds=seeds, steps=4_000, hidden=(64, 64), log_every=500, **settings
-    )
-    return [1e6 / line["steps_per_second"] for line in runs[0].metrics[3:]]
+def learning_loop(stack, env, seeds, prioritized, size):
+    """A loop that is past its warm-up and its compilation."""
+    algorithm = polyak.DQN(hidden=(64, 64), buffer_size=size, prioritized=prioritized)
+    envs = stack.enter_context(EnvSource(env).open(1, Options(), 0, Stream.ENV))
+    engine = Engine(Pipeline(algorithm, envs.interface))
+    on_host = isinstance(envs, HostEnvs)
+    loop = HostLoop(engine, envs, seeds[0]) if on_host else CompiledLoop(engine, envs, seeds)
+    loop.begin()
+    microseconds(loop, algorithm.learning_starts + STRETCH)
+    return loop
+
+
+def microseconds(loop, steps):
+    began, stop_at = time.monotonic(), loop.steps + steps
+    while loop.steps < stop_at:
+        loop.advance(stop_at, began + 60, by_episode=False)
+    return 1e6 * (time.monotonic() - began) / steps
 
 
 if __name__ == "__main__":
     print("| µs a step | 10,000 rows | 1,000,000 rows | Ratio |\n|---|---|---|---|")
-    for name, (env, seeds, settings) in VARIANTS.items():
-        times = {size: [] for size in SIZES}
-        for size in SIZES * 2:
-            times[size] += microseconds(env, seeds, buffer_size=size, **settings)
-        small, large = map(statistics.median, times.values())
+    for name, variant in VARIANTS.items():
+        with contextlib.ExitStack() as stack:
+            loops = [learning_loop(stack, *variant, size) for size in SIZES]
+            turns = [[microseconds(loop, STRETCH) for loop in loops] for _ in range(TURNS)]
+        small, large = map(statistics.median, zip(*turns, strict=True))
         print(f"| {name} | {small:.0f} | {large:.0f} | {large / small:.2f} |", flush=True)

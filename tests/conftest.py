@@ -1,5 +1,6 @@
 """Strict JAX, checked shape annotations, seeded property tests, and quick compilation."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,8 @@ os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few of them are garbage
 
 jaxtyping.install_import_hook(["polyak.losses", "polyak.networks"], "beartype.beartype")
 

@@ -25,8 +25,8 @@ PERIOD = 24
 WARM, SETTLED, INTERRUPTED, STEPS = PERIOD, 2 * PERIOD, 4 * PERIOD, 6 * PERIOD
 OBSERVATIONS = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
 
-QUICK_IN_BOTH_LOOPS = {"td3", "ddpg", "sac", "dqn", "double-dqn"}
-QUICK_VARIANTS = {"dqn-prioritized-3-step", "tandem-monte-carlo"}
+QUICK_IN_BOTH_LOOPS = {"td3", "dqn"}
+QUICK_VARIANTS = {"dqn-prioritized-3-step"}
 VARIANTS = {
     "td3-prioritized-3-step": (
         "td3",

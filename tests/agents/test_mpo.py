@@ -91,8 +91,9 @@ def test_each_dual_descends_its_own_slack_at_the_dual_rate(per_dimension):
 
 
 @pytest.mark.parametrize(("per_dimension", "count"), [(True, ACTIONS), (False, 1)])
-def test_the_duals_start_at_10_and_1000(per_dimension, count):
-    duals = Learner("mpo", kl_per_dimension=per_dimension).weights("duals")["online"]
+def test_the_duals_start_where_they_are_told_to(per_dimension, count):
+    start = {"initial_dual_mean": 10, "initial_dual_std": 1000}
+    duals = Learner("mpo", kl_per_dimension=per_dimension, **start).weights("duals")["online"]
     assert_near(duals, [[10] * count, [1000] * count])
 
 

@@ -14,7 +14,6 @@ DEFAULTS = {
         "action_samples": 20,
         "kl_weights_bound": 0.1,
         "kl_mean_bound": 0.0025,
-        "kl_std_bound": 1e-6,
         "dual_learning_rate": 1e-2,
         "max_grad_norm": 40,
     },
