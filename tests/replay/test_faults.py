@@ -116,7 +116,8 @@ FAULTS = [
         "envs/vector.py",
         "inbox.cut(self._resetting)",
         "pass",
-        ENDS + "a_vector_environment_bootstraps_in_every_autoreset_mode[dqn-sync-NEXT_STEP]",
+        "tests/envs/test_vector.py::"
+        "test_transitions_and_episodes_are_those_of_the_single_environments[plain-NEXT_STEP]",
     ),
     Fault(
         "noise is not scaled to the action range",
