@@ -78,9 +78,9 @@ class Transition:
     next_mask: Any
 
 
-def play(env, rounds, count=1):
+def play(env, rounds, count=1, **options):
     """Each environment's transitions, as the host loop would store them, and the episodes."""
-    with opened(env, count) as envs:
+    with opened(env, count, **options) as envs:
         step, spec = envs.inbox.step, envs.interface.spec
         actions = np.zeros((envs.count, *spec.action_shape), envs.interface.action_dtype)
         transitions, episodes = [[] for _ in range(envs.count)], []

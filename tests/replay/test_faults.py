@@ -50,8 +50,8 @@ FAULTS = [
     Fault(
         "returns are drawn from an open episode",
         "replay/buffer.py",
-        "ring.count - ring.open_rows if",
-        "ring.count if",
+        "end -= ring.open_rows +",
+        "end -= 0 *",
         "tests/training/test_schedule.py::test_monte_carlo_waits_for_the_first_finished_episode",
     ),
     Fault(
@@ -114,7 +114,7 @@ FAULTS = [
     Fault(
         "a reset is stored as a transition",
         "envs/vector.py",
-        "inbox.cut(self._resetting)",
+        "inbox.cut(was_reset)",
         "pass",
         "tests/envs/test_vector.py::"
         "test_transitions_and_episodes_are_those_of_the_single_environments[plain-NEXT_STEP]",
@@ -132,8 +132,8 @@ FAULTS = [
     Fault(
         "correlated noise is reset on every call",
         "training/engine.py",
-        "(step.next_obs, step.next_mask, acting.carry)",
-        "(step.next_obs, step.next_mask, agent.start_episodes(episode_key, self.envs))",
+        "(step.next_mask, acting.carry)",
+        "(step.next_mask, agent.start_episodes(episode_key, self.envs))",
         ACTING + "correlated_noise_is_reset_only_where_an_episode_ends",
     ),
     Fault(

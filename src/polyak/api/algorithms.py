@@ -11,6 +11,7 @@ from polyak.core.algorithm import Algorithm
 from polyak.core.code import label, load_object, source_hash
 from polyak.core.errors import EnvError, PolyakWarning, SettingsError, suggest
 from polyak.core.settings import describe, refuse_unknown
+from polyak.core.types import ActionKind
 from polyak.envs.interface import Interface
 from polyak.runs.record import Record
 from polyak.training.options import Options
@@ -64,15 +65,19 @@ def class_of(given: Any) -> type[Algorithm]:
     return given if isinstance(given, type) else type(given)
 
 
+def fitting(kind: ActionKind) -> list[str]:
+    """The built-in algorithms for a kind of action."""
+    return [name for name, cls in REGISTRY.items() if kind in cls.action_kinds]
+
+
 def require_fit(chosen: Algorithm, interface: Interface) -> None:
     """Refuse an algorithm that cannot act in this action space, and name those that can."""
     kind = interface.spec.action_kind
     if kind not in chosen.action_kinds:
-        fitting = [name for name, cls in REGISTRY.items() if kind in cls.action_kinds]
         can_cut = kind == "continuous" and "branching" in chosen.action_kinds
         raise EnvError(
             f"{chosen.name} cannot act in {interface.action_space}, whose actions are {kind}. "
-            f"These can: {', '.join(fitting)}."
+            f"These can: {', '.join(fitting(kind))}."
             + (" Or cut the actions into levels, with action_levels=5 say." if can_cut else "")
         )
 

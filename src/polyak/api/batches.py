@@ -7,7 +7,7 @@ import numpy as np
 
 from polyak.core.errors import EnvError, SettingsError
 from polyak.core.types import Batch
-from polyak.envs.observations import as_numbers
+from polyak.envs.results import as_numbers
 from polyak.training.pipeline import Pipeline
 
 
@@ -36,7 +36,7 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
         return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), tree)
 
     def mask(name: str, obs: Any) -> Any:
-        found = interface.find_mask(obs, {}) if given[name] is None else given[name]
+        found = interface.newest_mask(obs) if given[name] is None else given[name]
         return None if found is None else batched(interface.encode_mask(found, count))
 
     def action(name: str) -> Any:

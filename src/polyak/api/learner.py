@@ -18,10 +18,8 @@ from polyak.core.algorithm import Algorithm
 from polyak.core.arrays import all_finite, select_rows
 from polyak.core.errors import EnvError, SettingsError, diverged
 from polyak.core.packing import Packed
-from polyak.core.settings import describe
 from polyak.core.types import Batch, Clock
 from polyak.envs.interface import Interface
-from polyak.envs.options import EnvOptions
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
@@ -30,6 +28,8 @@ from polyak.training.compiler import compiled
 from polyak.training.options import Options
 from polyak.training.pipeline import Pipeline
 from polyak.training.policy import Policy, Programs, decode_actions, encode_situation
+
+_OF_SPACES = ("action_levels", "image_layout")
 
 
 class Learner:
@@ -49,7 +49,7 @@ class Learner:
         seed: int = Options.seed,
         **settings: Any,
     ) -> None:
-        of_env = {name: settings.pop(name) for name in describe(EnvOptions) if name in settings}
+        of_env = {name: settings.pop(name) for name in _OF_SPACES if name in settings}
         options = Options(seed=seed, **of_env)
         interface = Interface(observation_space, action_space, options)
         self._build(algorithms.algorithm(algorithm, **settings), interface, options)

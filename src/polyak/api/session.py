@@ -66,7 +66,9 @@ class Session:
     ) -> None:
         """Builds and checks everything. Of `seeds`, `self.seeds` are those taken."""
         algorithm, options = plan.algorithm, plan.options
-        envs = stack.enter_context(plan.env.open(algorithm.num_envs, options, seeds[0], Stream.ENV))
+        envs = stack.enter_context(
+            plan.env.open(algorithm.num_envs, options, seeds[0], Stream.ENV, options.subprocess)
+        )
         self.interface = envs.interface
         algorithms.require_fit(algorithm, self.interface)
         if isinstance(envs, HostEnvs):
@@ -76,7 +78,8 @@ class Session:
 
         self._evaluators: list[Evaluator] = []
         if source := plan.evaluation_source(has_folder=has_folder):
-            others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION))
+            apart = options.subprocess and not source.is_instance
+            others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION, apart))
             self.interface.require_same(others.interface)
             sizes = (options.eval_episodes, options.eval_max_steps)
             self._evaluators = [Evaluator(others, *sizes, Stream.SELECTION)] * len(seeds)

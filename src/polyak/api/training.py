@@ -98,10 +98,11 @@ def new_plan(
     started = time.monotonic()
     found = algorithms.find(algorithm)
     own, options = split_settings(settings, algorithms.class_of(found))
+    source = EnvSource(env).with_kwargs(env_kwargs)
     return Plan(
         algorithm=algorithms.algorithm(found, **own),
-        options=Options(**options),
-        env=EnvSource(env).with_kwargs(env_kwargs),
+        options=Options(**source.usual_options | options),
+        env=source,
         eval_env=None if eval_env is None else EnvSource(eval_env),
         callbacks=as_callbacks(callbacks),
         progress=progress,
@@ -127,7 +128,7 @@ def start(
             with contextlib.ExitStack() as stack:
                 session = Session(stack, plan, waiting, has_folder=bool(folders), warm_up=not donor)
                 if donor:
-                    donor.interface.require_same(session.interface)
+                    donor.require_fit(session.interface)
                     for member in range(len(session.seeds)):
                         session.start_from(member, donor.tensors)
                 if not runs:  # all is known to work, so the folders can be made
@@ -146,6 +147,11 @@ def start(
 class _Donor:
     tensors: dict[str, np.ndarray]
     interface: Interface
+
+    def require_fit(self, interface: Interface) -> None:
+        self.interface.require_same(interface)
+        if (depth := self.interface.options.frame_stack) != interface.options.frame_stack:
+            raise SettingsError(f"frame_stack must be {depth}, as in the run to start from.")
 
 
 def _with_donor(plan: Plan, init_from: PathLike | None) -> tuple[Plan, _Donor | None]:

@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "train an agent into a run folder",
     "resume": "go on with a run",
     "eval": "play episodes with a saved policy",
+    "check": "look for faults in an environment",
     "list": "list the algorithms",
 }
 

@@ -9,11 +9,11 @@ from jaxtyping import Array, Bool, Float, Int
 Tree = TypeVar("Tree")
 
 
-def select_rows(which: Bool[Array, " rows"], chosen: Tree, other: Tree) -> Tree:
-    """Take whole rows of two trees from one or the other."""
+def select_rows(which: Bool[Any, " rows"], chosen: Tree, other: Tree, xp: Any = jnp) -> Tree:
+    """Take whole rows of two trees from one or the other, with `xp` as the array library."""
 
     def select(a: Array, b: Array) -> Array:
-        return jnp.where(which.reshape(which.shape + (1,) * (a.ndim - 1)), a, b)
+        return xp.where(which.reshape(which.shape + (1,) * (a.ndim - 1)), a, b)
 
     return jax.tree.map(select, chosen, other)
 

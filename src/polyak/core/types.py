@@ -83,6 +83,8 @@ class Step(Struct):
     reset_obs: Any
     """The start of the next episode. It is read only where one has ended."""
     reset_mask: Any
+    action: Any = None
+    """The actions that were taken, if they may not be those that were chosen."""
 
 
 class Batch(Struct):

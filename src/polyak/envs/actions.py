@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from polyak.core.errors import EnvError, SettingsError
 from polyak.core.types import ActionKind
-from polyak.envs.observations import as_numbers
+from polyak.envs.results import as_numbers
 
 
 class Actions(ABC):

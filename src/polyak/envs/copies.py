@@ -9,10 +9,12 @@ import numpy as np
 from polyak.core.errors import EnvError
 from polyak.core.keys import Stream, episode_seed
 from polyak.envs.episodes import Episode
-from polyak.envs.host import OLD_GYM, HostEnvs
-from polyak.envs.inbox import as_flag, as_reward
-from polyak.envs.interface import MASK_KEY, Interface
+from polyak.envs.host import HostEnvs
+from polyak.envs.inbox import Inbox
+from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
+from polyak.envs.results import MASK_KEY, Info
+from polyak.envs.simulators import Simulator
 
 LONGEST_REPLAYED_EPISODE = 100_000
 
@@ -28,36 +30,36 @@ class Copies(HostEnvs):
     def __init__(
         self,
         name: str,
-        envs: list[Any],
+        simulators: list[Simulator],
         options: EnvOptions,
         seed: int,
         stream: Stream,
         *,
         replayable: bool,
     ) -> None:
-        self._envs, self._seed, self._stream, self._replayable = envs, seed, stream, replayable
-        self._episodes = [0] * len(envs)
-        self._actions: list[list[np.ndarray]] = [[] for _ in envs]
-        spaces = (envs[0].observation_space, envs[0].action_space)
+        self._simulators, self._replayable = simulators, replayable
+        self._seed, self._stream, count = seed, stream, len(simulators)
+        self._episodes = [0] * count
+        self._actions: list[list[np.ndarray]] = [[] for _ in simulators]
+        spaces = (simulators[0].env.observation_space, simulators[0].env.action_space)
         Interface(*spaces, options)  # refuses unfit spaces before anything is reset
         first = [self._reset(0)]
-        super().__init__(
-            name, Interface(*spaces, options, mask_in_info=MASK_KEY in first[0][1]), len(envs)
-        )
-        for env in range(self.count):
-            self._put_reset(env, first.pop() if first else self._reset(env))
-        self._refuse_faults()
+        interface = Interface(*spaces, options, mask_in_info=MASK_KEY in first[0][1])
+        super().__init__(name, Inbox(interface, count))
+        for env in range(count):
+            self._put_reset(env, *first.pop() if first else self._reset(env))
+        self._require_sound_starts()
 
     @property
     def envs(self) -> list[Any]:
-        return self._envs
+        return [simulator.env for simulator in self._simulators]
 
     def start(self) -> None:
         for env in range(self.count):
             self._finish(env, {})
-            self._next_episode(env)
             self.inbox.cut(env)
-        self._refuse_faults()
+        self._restart(list(range(self.count)))
+        self._require_sound_starts()
 
     def rewind(self) -> None:
         if self.steps:
@@ -68,18 +70,22 @@ class Copies(HostEnvs):
         # Nothing is counted until every environment has answered, so a crash in one of them
         # leaves a state that can be saved.
         decoded = self.interface.actions.decode(actions)
-        results = [self._step(env, decoded[env, ...]) for env in range(self.count)]
-        self._refuse_faults()
-        finished = []
+        for env in range(self.count):
+            self._begin_step(env, decoded[env, ...])
+        results = [self._end_step(env) for env in range(self.count)]
+        faults, finished = self._faults(), []
         for env, (reward, ended, info) in enumerate(results):
+            if env in faults:
+                finished.append(self._drop(env))
+                continue
             self._tally(env, reward)
             if ended:
                 finished.append(self._finish(env, info))
-                self._next_episode(env)
             elif self._replayable and self._lengths[env] <= LONGEST_REPLAYED_EPISODE:
                 self._actions[env].append(actions[env])
         if finished:
-            self._refuse_faults()
+            self._restart([episode.env for episode in finished])
+            self._require_sound_starts()
         return finished
 
     def snapshot(self) -> dict[str, np.ndarray]:
@@ -103,9 +109,10 @@ class Copies(HostEnvs):
         actions = snapshot[f"actions/{env}"]
         if not self._replayable or len(actions) != snapshot["lengths"][env]:
             return False
-        self._put_reset(env, self._reset(env))
+        self._put_reset(env, *self._reset(env))
         for action in actions:
-            reward, ended, _ = self._step(env, self.interface.actions.decode(action[None])[0, ...])
+            self._begin_step(env, self.interface.actions.decode(action[None])[0, ...])
+            reward, ended, _ = self._end_step(env)
             self._tally(env, reward)
             if ended:
                 return False
@@ -114,42 +121,36 @@ class Copies(HostEnvs):
         same = jax.tree.map(lambda x, y: np.array_equal(x[env], y), reached, obs)
         return jax.tree.all(same) and self._returns[env] == snapshot["returns"][env]
 
-    def _step(self, env: int, action: np.ndarray) -> tuple[float, bool, Mapping[str, Any]]:
-        result = self._envs[env].step(self.interface.actions.single(action))
+    def _begin_step(self, env: int, action: np.ndarray) -> None:
+        single = self.interface.actions.single(action)
+        self._simulators[env].begin_step(single, self._options.action_repeat)
+
+    def _end_step(self, env: int) -> tuple[float, bool, Info]:
         step = self.inbox.step
         try:
-            if len(result) != 5:
-                raise EnvError(OLD_GYM)
-            obs, reward, terminated, truncated, info = result
-            reward = as_reward(reward)
-            terminated = as_flag(terminated, "terminated")
-            truncated = as_flag(truncated, "truncated")
+            obs, reward, terminated, truncated, info = self._simulators[env].end_step()
             self.inbox.put_next(env, obs, info)
         except EnvError as error:
             raise self._error(env, error) from None
         step.valid[env], step.reward[env] = True, reward
         step.terminated[env], step.truncated[env] = terminated, truncated
+        if self._options.terminal_on_life_loss:
+            self._count_lives(env, info)
         return reward, terminated or truncated, info
 
-    def _next_episode(self, env: int) -> None:
-        self._episodes[env] += 1
-        self._actions[env] = []
-        self._put_reset(env, self._reset(env))
+    def _restart(self, envs: list[int]) -> None:
+        for env in envs:
+            self._episodes[env] += 1
+            self._actions[env] = []
+            self._put_reset(env, *self._reset(env))
 
-    def _reset(self, env: int) -> tuple[Any, Mapping[str, Any]]:
+    def _reset(self, env: int) -> tuple[Any, Info]:
         seed = episode_seed(self._seed, self._stream, env, self._episodes[env])
-        try:
-            result = self._envs[env].reset(seed=seed)
-        except TypeError as error:
-            if "reset() got an unexpected keyword argument 'seed'" in str(error):
-                raise EnvError(OLD_GYM) from None
-            raise
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
-            raise EnvError(OLD_GYM)
-        return result
+        return self._simulators[env].reset(seed)
 
-    def _put_reset(self, env: int, result: tuple[Any, Mapping[str, Any]]) -> None:
+    def _put_reset(self, env: int, obs: Any, info: Info) -> None:
         try:
-            self.inbox.put_reset(env, *result)
+            self.inbox.put_reset(env, obs, info)
         except EnvError as error:
             raise self._error(env, error) from None
+        self._begin_lives(env, info)

@@ -18,6 +18,8 @@ class Episode:
     length: int
     info: dict[str, float] = field(default_factory=dict)
     """The single numbers in the `info` of its last step, such as `is_success`."""
+    dropped_step: bool = False
+    """Whether it was cut short by a step with NaN or infinity, under `on_nan="drop"`."""
 
 
 def numbers_in(info: Mapping[str, Any]) -> dict[str, float]:

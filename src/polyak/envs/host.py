@@ -1,5 +1,6 @@
 """What the host loop and evaluation need of environments that are stepped from Python."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -8,26 +9,27 @@ import numpy as np
 
 from polyak.core.errors import EnvError
 from polyak.envs.episodes import Episode, numbers_in
-from polyak.envs.inbox import Inbox
+from polyak.envs.inbox import Fault, Inbox
 from polyak.envs.interface import Interface
+from polyak.envs.results import Info
 
-OLD_GYM = (
-    "The environment follows the old Gym interface, but Gymnasium's reset takes a seed and returns "
-    "(obs, info), and its step returns (obs, reward, terminated, truncated, info). Wrap it in "
-    "shimmy.GymV21CompatibilityV0, or update it."
-)
+NAN_REMEDY = "To drop such steps and begin a new episode, train or resume with on_nan=drop"
+
+_MOST_RESETS = 100  # in a row, in search of a finite first observation
 
 
 class HostEnvs(ABC):
     """Environments in lockstep. After `start` or `step`, `inbox` holds the result."""
 
-    def __init__(self, name: str, interface: Interface, count: int) -> None:
-        self.name, self.interface, self.count = name, interface, count
-        self.inbox = Inbox(interface, count)
+    def __init__(self, name: str, inbox: Inbox) -> None:
+        self.name, self.inbox, self.count = name, inbox, len(inbox.step.valid)
+        self.interface: Interface = inbox.interface
         self.steps = 0
         """Transitions so far, over all environments."""
-        self._returns = [0.0] * count
-        self._lengths = [0] * count
+        self._options = self.interface.options
+        self._returns = [0.0] * self.count
+        self._lengths = [0] * self.count
+        self._lives = [-math.inf] * self.count
 
     @property
     @abstractmethod
@@ -54,6 +56,10 @@ class HostEnvs(ABC):
     def restore(self, snapshot: Mapping[str, np.ndarray], obs: Any) -> bool:
         """Try to return to a snapshot, whose observations were `obs`. If not, call `start`."""
 
+    @abstractmethod
+    def _restart(self, envs: list[int]) -> None:
+        """Reset these environments, whose episodes the inbox already shows as ended."""
+
     def open_episode(self, env: int) -> Episode:
         """An environment's episode so far."""
         return Episode(env, self._returns[env], self._lengths[env])
@@ -63,14 +69,45 @@ class HostEnvs(ABC):
         self._lengths[env] += 1
         self.steps += 1
 
-    def _finish(self, env: int, info: Mapping[str, Any]) -> Episode:
-        episode = Episode(env, self._returns[env], self._lengths[env], numbers_in(info))
+    def _finish(self, env: int, info: Info, *, dropped: bool = False) -> Episode:
+        episode = Episode(env, self._returns[env], self._lengths[env], numbers_in(info), dropped)
         self._returns[env], self._lengths[env] = 0.0, 0
         return episode
 
-    def _refuse_faults(self) -> None:
-        for env, fault in self.inbox.faults().items():
-            raise self._error(env, fault)
+    def _drop(self, env: int) -> Episode:
+        """Store nothing of a step, and end its episode. It still counts against the budget."""
+        self.inbox.cut(env)
+        self.steps += 1
+        return self._finish(env, {}, dropped=True)
+
+    def _faults(self) -> dict[int, Fault]:
+        """The faults in the inbox that the options tolerate. Any other is raised."""
+        faults = self.inbox.faults()
+        for env, fault in faults.items():
+            if fault.place == "mask":
+                raise self._error(env, fault.text)
+            if self._options.on_nan == "error":
+                raise self._error(env, f"{fault.text}. {NAN_REMEDY}")
+        return faults
+
+    def _require_sound_starts(self) -> None:
+        for _ in range(_MOST_RESETS):
+            if not (faults := self._faults()):
+                return
+            self._restart(list(faults))
+        env, fault = faults.popitem()
+        raise self._error(env, f"{fault.text}, {_MOST_RESETS} times in a row")
+
+    def _begin_lives(self, env: int, info: Info) -> None:
+        if self._options.terminal_on_life_loss:
+            self._lives[env] = float(info.get("lives", -math.inf))
+
+    def _count_lives(self, env: int, info: Info) -> None:
+        if "lives" not in info:
+            raise self._error(env, "terminal_on_life_loss needs info['lives'], and there is none")
+        before, self._lives[env] = self._lives[env], float(info["lives"])
+        if self._lives[env] < before:
+            self.inbox.terminate_in_place(env)
 
     def _error(self, env: int | None, fault: object) -> EnvError:
         which = f" (environment {env})" if self.count > 1 and env is not None else ""

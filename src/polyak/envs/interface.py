@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from polyak.core.errors import EnvError
+from polyak.core.errors import EnvError, SettingsError
 from polyak.core.types import Spec
 from polyak.envs import spaces as space_json
 from polyak.envs.actions import actions_for
-from polyak.envs.observations import Observations, as_numbers
+from polyak.envs.observations import Observations
 from polyak.envs.options import EnvOptions
-
-MASK_KEY = "action_mask"
+from polyak.envs.results import MASK_KEY, as_numbers
+from polyak.envs.stacking import Stacker
 
 
 class Interface:
@@ -30,11 +30,21 @@ class Interface:
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.options = options
-        self.observations = Observations(observation_space, options.image_layout)
+        self.frames = Observations(observation_space, options.image_layout)
+        """Observations as the environment gives them."""
+        self.observations = Observations(
+            observation_space, options.image_layout, options.frame_stack
+        )
+        """Observations as a policy takes them."""
+        self.stacker = Stacker(options.frame_stack)
         self.actions = actions_for(action_space, options.action_levels)
         maskable = not isinstance(action_space, spaces.Box)
         self.mask_in_obs = maskable and MASK_KEY in _keys(observation_space)
         self.masked = self.mask_in_obs or (maskable and mask_in_info)
+        if self.masked and options.action_repeat > 1:
+            raise SettingsError(
+                f"action_repeat cannot be used with an {MASK_KEY}: the repeat may be illegal."
+            )
 
         parts = self.observations.parts
         self.spec = Spec(
@@ -64,6 +74,20 @@ class Interface:
     def find_mask(self, obs: Any, info: Mapping[str, Any]) -> Any:
         """The mask as the environment gave it, or None."""
         return obs[MASK_KEY] if self.mask_in_obs else info.get(MASK_KEY)
+
+    def newest_mask(self, obs: Any) -> Any:
+        """The mask in an observation as a policy takes it, or None."""
+        if not self.mask_in_obs:
+            return None
+        part = next(part for part in self.observations.parts if part.path[0] == MASK_KEY)
+        if self.options.frame_stack == 1:
+            return obs[MASK_KEY]
+
+        def newest(stack: Any) -> np.ndarray:
+            return np.take(stack, -1, axis=-len(part.shape))
+
+        mask = obs[MASK_KEY]
+        return tuple(map(newest, mask)) if part.path[1:] else newest(mask)
 
     def flat_mask(self, mask: Any, count: int, xp: Any = np) -> Any:
         """`count` rows of booleans. A mask of branches is theirs joined, or a tuple of them."""
@@ -96,7 +120,7 @@ class Interface:
         """Raise unless a policy for this interface can act in the other."""
 
         def form(interface: Interface) -> list[tuple]:
-            return [(p.name, p.shape, p.starts, p.sizes) for p in interface.observations.parts]
+            return [(p.name, p.shape, p.starts, p.sizes) for p in interface.frames.parts]
 
         ours, theirs = (space_json.to_json(i.action_space) for i in (self, other))
         if form(self) != form(other) or ours | {"dtype": 0} != theirs | {"dtype": 0}:

@@ -8,9 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, PRNGKeyArray
 
-from polyak.core.errors import EnvError
+from polyak.core.arrays import select_rows
+from polyak.core.errors import EnvError, SettingsError
 from polyak.core.types import Step
-from polyak.envs.inbox import blank_step
+from polyak.envs.host import NAN_REMEDY
+from polyak.envs.inbox import EMPTY_MASK, blank_step
 from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
 from polyak.envs.spaces import unsupported
@@ -26,6 +28,11 @@ class JaxEnv:
 
     def __init__(self, name: str, env: Any, params: Any, options: EnvOptions) -> None:
         self.name, self.env, self._params = name, env, params
+        if options.terminal_on_life_loss:
+            raise SettingsError(
+                "terminal_on_life_loss is for Gymnasium environments. In a JAX environment, set "
+                "terminated and go on from the same state."
+            )
         self.interface = Interface(
             _as_gymnasium(env.observation_space(params)),
             _as_gymnasium(env.action_space(params)),
@@ -41,11 +48,31 @@ class JaxEnv:
         step = blank.replace(reset_obs=reset_obs, reset_mask=reset_mask)
         # A reset may give, say, an integer 0 where steps give floats; a loop needs one type.
         actions = jnp.zeros((count, *self.interface.spec.action_shape), self.interface.action_dtype)
-        stepped, _, _ = jax.eval_shape(self.step, key, state, actions)
+        stepped, _, _ = jax.eval_shape(self._step_once, key, state, actions)
         return jax.tree.map(lambda x, like: x.astype(like.dtype), state, stepped), step
 
     def step(self, key: PRNGKeyArray, state: Any, actions: Array) -> tuple[Any, Step, dict]:
         """The next states, the step, and the single numbers in its `info`."""
+        options = self.interface.options
+        result = self._step_once(key, state, actions)
+
+        def again(index: Array, earlier: tuple[Any, Step, dict]) -> tuple[Any, Step, dict]:
+            state, step, info = self._step_once(jax.random.fold_in(key, index), earlier[0], actions)
+            later = (state, step.replace(reward=earlier[1].reward + step.reward), info)
+            return select_rows(earlier[1].terminated | earlier[1].truncated, earlier, later)
+
+        if options.action_repeat > 1:
+            # Counted from past the copies, whose own keys are the first folds of this one.
+            first = len(actions)
+            result = jax.lax.fori_loop(first, first + options.action_repeat - 1, again, result)
+        if options.on_nan == "drop":
+            state, step, info = result
+            spoilt = jnp.isin(fault_codes(step), jnp.array(_NOT_FINITE))
+            fresh = self.start(jax.random.fold_in(key, 2**31 - 1), len(actions))
+            result = (*select_rows(spoilt, fresh, (state, step)), info)
+        return result
+
+    def _step_once(self, key: PRNGKeyArray, state: Any, actions: Array) -> tuple[Any, Step, dict]:
         count = len(actions)
         result = jax.vmap(lambda k, s, a: self.env.step(k, s, a, self._params))(
             jax.random.split(key, count), state, self.interface.actions.decode(actions, jnp)
@@ -82,7 +109,7 @@ class JaxEnv:
 
     def _encode(self, obs: Any, count: int) -> tuple[Any, Any]:
         interface, arrays = self.interface, []
-        for part in interface.observations.parts:
+        for part in interface.frames.parts:
             array = jnp.asarray(part.find(obs))
             if array.size != count * np.prod(part.shape):
                 raise EnvError(
@@ -91,7 +118,7 @@ class JaxEnv:
             arrays.append(array.reshape(count, *part.shape).astype(part.dtype))
         mask = interface.find_mask(obs, {})
         mask = None if mask is None else interface.encode_mask(mask, count, jnp)
-        return interface.observations.tree(arrays), mask
+        return interface.frames.tree(arrays), mask
 
 
 _NOT_METRICS = ("final_observation", "terminated", "truncated", "discount")
@@ -100,8 +127,9 @@ FAULTS = (
     "",
     "reward is NaN or infinite",
     "observation is NaN or infinite",
-    "action_mask allows no action, in a state that is not terminal",
+    EMPTY_MASK,
 )
+_NOT_FINITE = (1, 2)
 
 
 def fault_codes(step: Step) -> Array:
@@ -117,6 +145,11 @@ def fault_codes(step: Step) -> Array:
         empty = anywhere(~step.next_mask.any(-1)) & ~step.terminated
         code = jnp.where(empty | anywhere(~step.reset_mask.any(-1)), 3, code)
     return code.astype(jnp.int32)
+
+
+def explain_fault(code: int) -> str:
+    """What is wrong, and what can be done about it."""
+    return f"{FAULTS[code]}. {NAN_REMEDY}." if code in _NOT_FINITE else f"{FAULTS[code]}."
 
 
 def _finite_where(terminated: Array, obs: Array) -> Array:

@@ -1,27 +1,20 @@
-"""Environments named by a string: a prefixed or registered id, or a reference to code."""
+"""Environments named by a string: a prefixed or registered id, or a reference to code.
 
-import dataclasses
+Worker processes import this, so it must not import JAX.
+"""
+
 import importlib
 import re
-from types import ModuleType
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from polyak.core.code import load_module
 from polyak.core.errors import EnvError, suggest
+from polyak.envs.suites import atari, envpool, install, optional
 
-
-def optional(module: str, extra: str) -> ModuleType:
-    """Import an optional package, or say which extra installs it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise EnvError(f"This environment needs {module} ({error}). {_install(extra)}") from None
-
-
-def _install(extra: str) -> str:
-    return f"Install Polyak with its '{extra}' extra: pip install '.[{extra}]' in the checkout."
+_PREFIXES = ("gymnax", "envpool", "playground")
 
 
 def is_id(name: str) -> bool:
@@ -30,10 +23,30 @@ def is_id(name: str) -> bool:
     return ":" not in (rest if prefix in _PREFIXES else name)
 
 
-def make_by_id(name: str, kwargs: dict[str, Any]) -> Any:
-    """A new environment, for a name that passes `is_id`."""
-    prefix, colon, rest = name.partition(":")
-    return _PREFIXES[prefix](rest, kwargs) if colon else _gymnasium(name, kwargs)
+def usual_options(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The settings of a run that belong to an id's standard preprocessing."""
+    is_picture = atari.is_game(name) and kwargs.get("obs_type") != "ram"
+    return dict(atari.USUAL_OPTIONS) if is_picture else {}
+
+
+def make(given: Any, kwargs: dict[str, Any], count: int = 1, spec: EnvSpec | None = None) -> Any:
+    """A new environment, from a string or a function.
+
+    `count` sizes a pool. `spec` is for an id that was registered only in another process.
+    """
+    if spec is not None:
+        gymnasium.registry.setdefault(spec.id, spec)
+    try:
+        if not isinstance(given, str):
+            return given(**kwargs)
+        return _by_id(given, kwargs, count) if is_id(given) else find_code(given)(**kwargs)
+    except TypeError as error:
+        unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if (unknown and unknown[1] in kwargs) or (kwargs and "takes no arguments" in str(error)):
+            which = unknown[1] if unknown else next(iter(kwargs))
+            name = getattr(given, "__name__", given)
+            raise EnvError(f"{name} takes no keyword argument {which!r}.") from None
+        raise
 
 
 def find_code(reference: str) -> Any:
@@ -47,37 +60,29 @@ def find_code(reference: str) -> Any:
     raise EnvError(f"{source} has nothing called {name!r}.{suggest(name, dir(module))}")
 
 
-def refuse_keyword(error: TypeError, name: str, kwargs: dict[str, Any]) -> None:
-    """If `error` is a constructor's complaint about the arguments it got, say so plainly."""
-    unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-    if (unknown and unknown[1] in kwargs) or (kwargs and "takes no arguments" in str(error)):
-        which = unknown[1] if unknown else next(iter(kwargs))
-        raise EnvError(f"{name} takes no keyword argument {which!r}.") from None
+def _by_id(name: str, kwargs: dict[str, Any], count: int) -> Any:
+    prefix, colon, rest = name.partition(":")
+    if not colon:
+        return _gymnasium(name, kwargs)
+    if prefix == "envpool":
+        return envpool.Pool(rest, count, kwargs)
+    return importlib.import_module(f"polyak.envs.suites.{prefix}").make(rest, kwargs)
 
 
 def _gymnasium(name: str, kwargs: dict[str, Any]) -> gymnasium.Env:
+    if name.startswith("dm_control/"):
+        optional("dm_control", "dm-control")
+        optional("shimmy", "dm-control")
     try:
+        if atari.is_game(name):
+            atari.register()
+            return atari.make(name, kwargs)
         return gymnasium.make(name, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
         extra = next((x for x in ("mujoco", "box2d") if x in str(error).lower()), None)
-        raise EnvError(f"{name} needs a package. {_install(extra) if extra else error}") from None
+        raise EnvError(f"{name} needs a package. {install(extra) if extra else error}") from None
     except gymnasium.error.Error:
         if name in gymnasium.registry:
             raise
         hint = suggest(name, gymnasium.registry) or " For your own, write file.py:Name."
         raise EnvError(f"There is no environment {name!r}.{hint}") from None
-
-
-def _gymnax(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """Keyword arguments go to the environment's parameters, or else to its constructor."""
-    gymnax = optional("gymnax", "gymnax")
-    if name not in gymnax.registered_envs:
-        raise EnvError(f"gymnax has no {name!r}.{suggest(name, gymnax.registered_envs)}")
-    env, params = gymnax.make(name)
-    fields = {field.name for field in dataclasses.fields(params)}
-    if arguments := {key: value for key, value in kwargs.items() if key not in fields}:
-        env, params = gymnax.make(name, **arguments)
-    return env, dataclasses.replace(params, **{k: v for k, v in kwargs.items() if k in fields})
-
-
-_PREFIXES = {"gymnax": _gymnax}

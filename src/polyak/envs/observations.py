@@ -1,5 +1,6 @@
 """Observations of any supported space, as a fixed list of arrays of at most 32 bits."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from polyak.core.errors import EnvError
+from polyak.envs.results import as_numbers
 from polyak.envs.spaces import unsupported
 
 ImageLayout = Literal["auto", "channels-first", "channels-last", "flat"]
@@ -46,6 +48,17 @@ class Part:
         height, width = (self.shape[axis] for axis in self.spatial_axes)
         return height, width, math.prod(self.shape) // (height * width)
 
+    def stacked(self, depth: int) -> "Part":
+        """This part for `depth` frames along a new first axis. An image's become channels."""
+        height, width = self.spatial_axes
+        return dataclasses.replace(
+            self,
+            shape=(depth, *self.shape),
+            starts=self.starts * depth,
+            sizes=self.sizes * depth,
+            spatial_axes=(height + 1, width + 1),
+        )
+
     def find(self, obs: Any) -> Any:
         """This part of a whole observation."""
         try:
@@ -75,17 +88,6 @@ class Part:
         return array
 
 
-def as_numbers(value: Any, label: str) -> np.ndarray:
-    """Any scalar, list or array of real numbers, as an array."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        array = np.asarray(None)
-    if array.dtype.kind not in "fiub":
-        raise EnvError(f"{label} must be made of numbers, but is {value!r:.200}.")
-    return array
-
-
 class Observations:
     """The parts of an observation space, and the tree in which Polyak holds them.
 
@@ -93,10 +95,12 @@ class Observations:
     one. Its leaves come in the order of `parts`.
     """
 
-    def __init__(self, space: spaces.Space, layout: ImageLayout = "auto") -> None:
+    def __init__(self, space: spaces.Space, layout: ImageLayout = "auto", depth: int = 1) -> None:
         self.parts = sorted(_parts(space, (), layout), key=lambda part: part.name)
         if not self.parts or len({part.name for part in self.parts}) < len(self.parts):
             raise EnvError(f"The observation space {space} is empty, or two keys read the same.")
+        if depth > 1:
+            self.parts = [part.stacked(depth) for part in self.parts]
 
     def tree(self, arrays: list[Any]) -> Any:
         """One array for each part, as a tree."""

@@ -1,14 +1,19 @@
 """Settings for how an environment is presented to the agent. They are saved with a run."""
 
+import dataclasses
 from dataclasses import dataclass
+from typing import Literal, Self
 
-from polyak.core.settings import COUNT, Range, Settings, setting
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from polyak.core.settings import COUNT, POSITIVE, Range, Settings, setting
 from polyak.envs.observations import ImageLayout
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnvOptions(Settings):
-    """What a policy must know, beyond the spaces, to act as it did in training."""
+    """What an agent sees of an environment, beyond its spaces."""
 
     action_levels: int | None = setting(
         None,
@@ -19,3 +24,31 @@ class EnvOptions(Settings):
     image_layout: ImageLayout = setting(
         "auto", "Where an image's channels are; flat treats it as plain numbers.", fixed=True
     )
+    frame_stack: int = setting(
+        1, "Observe this many of the latest observations; 4 for Atari.", Range(1, 1024), fixed=True
+    )
+    action_repeat: int = setting(
+        1, "Take each action this many times, as one step, and sum the rewards.", COUNT, fixed=True
+    )
+    reward_scale: float = setting(
+        1.0, "Learn from rewards times this. Logged returns are never scaled.", POSITIVE, fixed=True
+    )
+    reward_clip: float | None = setting(
+        None, "Then clip each step's reward to ± this; 1 for Atari.", POSITIVE, fixed=True
+    )
+    terminal_on_life_loss: bool = setting(
+        False, "Learn as if an episode terminated whenever info['lives'] falls."
+    )
+    on_nan: Literal["error", "drop"] = setting(
+        "error", "After NaN or infinity from the environment: stop, or drop the step and reset."
+    )
+
+    def learning_reward(self, reward: Float[Array, " envs"]) -> Float[Array, " envs"]:
+        """The reward to store and learn from."""
+        reward = reward * self.reward_scale
+        limit = self.reward_clip
+        return reward if limit is None else jnp.clip(reward, -limit, limit)
+
+    def for_evaluation(self) -> Self:
+        """Evaluation plays the game as it is, with all its lives."""
+        return dataclasses.replace(self, terminal_on_life_loss=False)

@@ -2,20 +2,25 @@
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+import gymnasium
 from gymnasium.vector import VectorEnv
 
 from polyak.core.code import label, source_hash
 from polyak.core.errors import EnvError, SettingsError
 from polyak.core.keys import Stream
 from polyak.envs import names
+from polyak.envs.autoreset import last_observations_kept
 from polyak.envs.copies import Copies
 from polyak.envs.host import HostEnvs
 from polyak.envs.jax_env import JaxEnv, is_jax_env
 from polyak.envs.options import EnvOptions
+from polyak.envs.remote import Remote
+from polyak.envs.simulators import Local, Simulator
 from polyak.envs.vector import Vector
 
 
@@ -65,36 +70,42 @@ class EnvSource:
         """Whether both are one environment with state, which two uses would share."""
         return not self.can_copy and self._code is other._code
 
+    @property
+    def usual_options(self) -> dict[str, Any]:
+        """Settings of the run that this kind of environment has unless the user says otherwise."""
+        return names.usual_options(self.name.rpartition(":")[2], self.kwargs) if self.text else {}
+
     @contextlib.contextmanager
     def open(
-        self, count: int, options: EnvOptions, seed: int, stream: Stream
+        self, count: int, options: EnvOptions, seed: int, stream: Stream, subprocess: bool = False
     ) -> Iterator[HostEnvs | JaxEnv]:
         """`count` environments, unless an instance or a vector environment fixes their number.
 
         Those that Polyak made are closed afterwards.
         """
+        options = options if stream == Stream.ENV else options.for_evaluation()
         with contextlib.ExitStack() as stack:
-            first = self._make(stack)
+            if subprocess:
+                simulators = [self._remote(stack) for _ in range(count)]
+                yield Copies(self.name, simulators, options, seed, stream, replayable=True)
+                return
+            first = self.make(stack, count)
             if is_jax_env(env := _without_params(first)):
                 params = first[1] if env is not first else getattr(env, "default_params", None)
                 yield JaxEnv(self.name, env, params, options)
             elif isinstance(first, VectorEnv):
+                stack.enter_context(last_observations_kept(first))
                 yield Vector(self.name, first, options, seed, stream)
             else:
-                envs = [first, *(self._make(stack) for _ in range(count - 1) if self.can_copy)]
-                yield Copies(self.name, envs, options, seed, stream, replayable=self.can_copy)
+                envs = [first, *(self.make(stack) for _ in range(count - 1) if self.can_copy)]
+                simulators = list(map(Local, envs))
+                yield Copies(self.name, simulators, options, seed, stream, replayable=self.can_copy)
 
-    def _make(self, stack: contextlib.ExitStack) -> Any:
+    def make(self, stack: contextlib.ExitStack, count: int = 1) -> Any:
+        """The environment itself, which `stack` closes if it is new. `count` sizes a pool."""
         if self.is_instance:
             return self._code
-        try:
-            if self.is_id:
-                env = names.make_by_id(self._code, self.kwargs)
-            else:
-                env = self._code(**self.kwargs)
-        except TypeError as error:
-            names.refuse_keyword(error, self.name, self.kwargs)
-            raise
+        env = names.make(self.text or self._code, self.kwargs, count)
         if not _is_env(env):
             raise EnvError(
                 f"{self.name} gave {env!r}, which is not an environment: that needs reset, step, "
@@ -110,6 +121,19 @@ class EnvSource:
             stack.callback(self._lent.remove, env)
             stack.callback(getattr(env, "close", lambda: None))
         return env
+
+    def _remote(self, stack: contextlib.ExitStack) -> Simulator:
+        if self.is_instance:
+            raise SettingsError(
+                "subprocess needs an id or a function that makes the environment, since one that "
+                "is already made stays in this process."
+            )
+        spec = gymnasium.registry.get(self.name) if self.is_id else None
+        remote = Remote(
+            functools.partial(names.make, self.text or self._code, self.kwargs, 1, spec)
+        )
+        stack.callback(remote.close)
+        return remote
 
 
 def _without_params(env: Any) -> Any:

@@ -8,36 +8,37 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from polyak.core.errors import EnvError
 from polyak.core.keys import Stream, episode_seed
+from polyak.envs.autoreset import OverwriteAlarm, autoreset_mode
 from polyak.envs.episodes import Episode
+from polyak.envs.holding import Holding
 from polyak.envs.host import HostEnvs
-from polyak.envs.inbox import Rows
-from polyak.envs.interface import MASK_KEY, Interface
-from polyak.envs.observations import as_numbers
+from polyak.envs.inbox import Inbox, Rows
+from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
+from polyak.envs.results import MASK_KEY, as_numbers
 
 ALL = slice(None)
 
 
 class Vector(HostEnvs):
-    """The environment resets its own episodes, so open ones cannot be restored.
-
-    In same-step mode the reset comes before Polyak sees the last observation, so the
-    environments inside must not overwrite an array that they have returned.
-    """
+    """The environment resets its own episodes, so open ones cannot be restored."""
 
     def __init__(
         self, name: str, env: VectorEnv, options: EnvOptions, seed: int, stream: Stream
     ) -> None:
         self._env, self._seed, self._stream, self._starts = env, seed, stream, 0
-        # Up to Gymnasium 1.3 the mode in `metadata` leaks between environments of one class.
-        mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
-        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._mode = autoreset_mode(env)
         self._resetting = np.zeros(env.num_envs, bool)
+        self._has_copies = hasattr(env.unwrapped, "env_fns")
+        """Whether it is Gymnasium's own, whose copies can be seeded and reset one by one."""
         spaces = (env.single_observation_space, env.single_action_space)
         Interface(*spaces, options)  # refuses unfit spaces before anything is reset
         obs, info = self._reset_all()
         interface = Interface(*spaces, options, mask_in_info=MASK_KEY in info)
-        super().__init__(name, interface, env.num_envs)
+        repeats = options.action_repeat > 1
+        super().__init__(name, Inbox(interface, env.num_envs, with_actions=repeats))
+        self._holding = Holding(self.inbox.step, options.action_repeat) if repeats else None
+        self._alarm = OverwriteAlarm(name, env)
         self._begin(obs, info)
 
     @property
@@ -54,36 +55,19 @@ class Vector(HostEnvs):
             self.start()
 
     def step(self, actions: np.ndarray) -> list[Episode]:
-        obs, rewards, terminated, truncated, info = self._env.step(
-            self.interface.actions.decode(actions)
-        )
-        inbox, step = self.inbox, self.inbox.step
-        rewards = as_numbers(rewards, "The reward").astype(float)
-        if rewards.size != self.count:
-            raise self._error(None, f"the rewards have shape {rewards.shape}, not one for each")
-        step.valid[:], step.reward[:] = True, rewards.ravel()
-        step.terminated[:], step.truncated[:] = np.ravel(terminated), np.ravel(truncated)
-        self._put(inbox.put_next, ALL, obs, info)
-        ended = (step.terminated | step.truncated) & ~self._resetting
-        infos = {int(env): self._last_info(info, env) for env in np.flatnonzero(ended)}
-
-        if infos or self._resetting.any():
-            if self._mode == AutoresetMode.DISABLED:
-                obs, info = self._env.reset(options={"reset_mask": ended})
-            self._put(inbox.put_reset, ALL, obs, info)
-        if self._mode == AutoresetMode.SAME_STEP:
-            for env, last_info in infos.items():
-                self._put(inbox.put_next, env, info["final_obs"][env], last_info)
-        elif self._mode == AutoresetMode.NEXT_STEP:
-            # The call after an episode's end is spent on the reset: it is no transition.
-            inbox.cut(self._resetting)
-            inbox.blank_reset(ended)
-            self._resetting = ended
-
-        self._refuse_faults()
-        for env in np.flatnonzero(step.valid).tolist():
+        if self._holding:
+            actions = self._holding.actions(actions)
+        rewards, last_infos = self._receive(*self._env.step(self.interface.actions.decode(actions)))
+        faults = self._faults()
+        finished = [self._drop(env) for env, fault in faults.items() if fault.place == "step"]
+        for env in np.flatnonzero(self.inbox.step.valid).tolist():
             self._tally(env, rewards.item(env))
-        return [self._finish(env, last_info) for env, last_info in infos.items()]
+            if env in last_infos:
+                finished.append(self._finish(env, last_infos[env]))
+        if faults:
+            self._restart(list(faults))
+            self._require_sound_starts()
+        return finished
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {"episodes": np.full(self.count, self._starts)}
@@ -92,24 +76,78 @@ class Vector(HostEnvs):
         self._starts = int(snapshot["episodes"].max())
         return False
 
+    def _receive(
+        self, obs: Any, rewards: Any, terminated: Any, truncated: Any, info: dict[str, Any]
+    ) -> tuple[np.ndarray, dict[int, dict[str, Any]]]:
+        """Fill the inbox. Returns the exact rewards, and the last `info` of each ended episode."""
+        inbox, step = self.inbox, self.inbox.step
+        rewards = as_numbers(rewards, "The reward").astype(float)
+        if rewards.size != self.count:
+            raise self._error(None, f"the rewards have shape {rewards.shape}, not one for each")
+        step.valid[:], step.terminated[:] = True, np.ravel(terminated)
+        step.truncated[:] = np.ravel(truncated)
+        self._put(inbox.put_next, ALL, obs, info)
+        # In next-step mode, the call after an episode's end is spent on the reset.
+        was_reset = self._resetting
+        inbox.cut(was_reset)
+        ended = (step.terminated | step.truncated) & ~was_reset
+        last_infos = {int(env): self._last_info(info, env) for env in np.flatnonzero(ended)}
+
+        if self._mode == AutoresetMode.NEXT_STEP:
+            self._put_resets(was_reset, obs, info)
+            inbox.blank_reset(ended)
+            self._resetting = ended
+        elif self._mode == AutoresetMode.SAME_STEP:
+            for env, last_info in last_infos.items():
+                self._put(inbox.put_next, env, info["final_obs"][env], last_info)
+        rewards = self._holding.rewards(rewards.ravel()) if self._holding else rewards.ravel()
+        step.reward[:] = rewards
+        if self._options.terminal_on_life_loss:
+            for env in np.flatnonzero(step.valid).tolist():
+                self._count_lives(env, last_infos.get(env) or self._info_of(info, env))
+        if last_infos and self._mode == AutoresetMode.DISABLED:
+            self._put_resets(ended, *self._env.reset(options={"reset_mask": ended}))
+        elif self._mode == AutoresetMode.SAME_STEP:
+            self._put_resets(ended, obs, info)
+            self._alarm.look(step)
+        return rewards, last_infos
+
+    def _restart(self, envs: list[int]) -> None:
+        which = np.isin(np.arange(self.count), envs)
+        if self._has_copies or self._mode == AutoresetMode.DISABLED:
+            self._start_over(which, *self._env.reset(options={"reset_mask": which}))
+        else:  # it may know no mask, so the other episodes end too
+            self.inbox.step.truncated[:] = True
+            self._start_over(np.ones_like(which), *self._env.reset())
+
     def _reset_all(self) -> tuple[Any, dict[str, Any]]:
         # A list, because from one seed s the copies get s + i, which runs would then share.
         count = self._env.num_envs
         seeds: Any = [episode_seed(self._seed, self._stream, i, self._starts) for i in range(count)]
-        takes_list = hasattr(self._env.unwrapped, "env_fns")
-        return self._env.reset(seed=seeds if takes_list else seeds[0])
+        return self._env.reset(seed=seeds if self._has_copies else seeds[0])
 
     def _begin(self, obs: Any, info: dict[str, Any]) -> None:
-        self._resetting[:] = False
-        for env in range(self.count):
-            self._finish(env, {})
         self.inbox.cut(ALL)
-        self._put(self.inbox.put_reset, ALL, obs, info)
-        self._refuse_faults()
+        self._start_over(np.ones(self.count, bool), obs, info)
+        self._require_sound_starts()
+
+    def _start_over(self, which: np.ndarray, obs: Any, info: dict[str, Any]) -> None:
+        self._resetting = self._resetting & ~which
+        for env in np.flatnonzero(which).tolist():
+            self._finish(env, {})
+        if self._holding:
+            self._holding.release(which)
+        self._put_resets(which, obs, info)
+
+    def _put_resets(self, which: np.ndarray, obs: Any, info: dict[str, Any]) -> None:
+        if which.any():
+            self._put(self.inbox.put_reset, which, obs, info)
+            for env in np.flatnonzero(which).tolist():
+                self._begin_lives(env, self._info_of(info, env))
 
     def _put(self, put: Callable, rows: Rows, obs: Any, info: dict[str, Any]) -> None:
         try:
-            put(rows, obs, self._with_stacked_masks(info) if rows is ALL else info)
+            put(rows, obs, info if isinstance(rows, int) else self._with_stacked_masks(info))
         except EnvError as error:
             raise self._error(rows if isinstance(rows, int) else None, error) from None
 
@@ -127,6 +165,9 @@ class Vector(HostEnvs):
             if "final_obs" not in info:
                 raise EnvError(f"{self.name} resets in the same step but has no info['final_obs'].")
             info = info.get("final_info", {})
+        return self._info_of(info, env)
+
+    def _info_of(self, info: dict[str, Any], env: Any) -> dict[str, Any]:
         return {
             key: values[env]
             for key, values in info.items()

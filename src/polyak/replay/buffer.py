@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polyak.core.algorithm import Needs
-from polyak.core.arrays import largest_over_seeds
+from polyak.core.arrays import largest_over_seeds, select_rows
 from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Struct, stored
+from polyak.replay.frames import Frames
 from polyak.replay.priorities import Priorities, Prioritizer
 from polyak.replay.ring import Layout, Ring, Row, read, write
 from polyak.replay.windows import Windows
@@ -31,12 +32,15 @@ class ReplayState(Struct):
 class Buffer:
     """Pure functions over a `ReplayState`."""
 
-    def __init__(self, needs: Needs, envs: int, gamma: float) -> None:
-        self.needs, self.gamma = needs, gamma
-        self.layout = Layout(envs, needs.rows // envs)
-        if self.layout.length < needs.window:
+    def __init__(self, needs: Needs, envs: int, gamma: float, frames: Frames | None = None) -> None:
+        """With `frames`, each observation is stored once, and each episode takes one more row."""
+        self.needs, self.gamma, self._frames = needs, gamma, frames
+        self._kept = needs.rows // envs
+        """Rows of each ring that can be drawn. Any older ones hold only their frames."""
+        self.layout = Layout(envs, self._kept + (frames.depth if frames else 0))
+        if self._kept < needs.window:
             raise SettingsError(
-                f"buffer_size={needs.rows} leaves {self.layout.length} rows for each of {envs} "
+                f"buffer_size={needs.rows} leaves {self._kept} rows for each of {envs} "
                 f"environments, and one window takes {needs.window}. Raise buffer_size to at "
                 f"least {envs * needs.window}."
             )
@@ -47,17 +51,19 @@ class Buffer:
         """An empty buffer for rows like `example`, which has one for each environment."""
         with_tails = self._finished_only or self.needs.with_returns
         return ReplayState(
-            ring=self.layout.empty(example),
+            ring=self.layout.empty(self._frames.transition(example) if self._frames else example),
             tails=_no_tails(self.layout.slots) if with_tails else None,
             priorities=self._prioritizer.init() if self._prioritizer else None,
         )
 
     def add(self, state: ReplayState, row: Row, valid: Bool[Array, " envs"]) -> ReplayState:
         """Store one row for each environment where `valid` holds."""
-        slots = self.layout.slots_where(valid, state.ring.count)
-        tails = state.tails and write(state.tails, slots, _no_tails(len(slots)))
-        priorities = self._admit(state.priorities, slots, usable=not self._finished_only)
-        return ReplayState(self.layout.append(state.ring, row, valid), tails, priorities)
+        age = state.ring.open_rows
+        if self._frames:
+            opening = self._frames.opening(row).replace(age=jnp.full_like(age, -1))
+            state = self._append(state, opening, valid & (age == 0), usable=False)
+            row = self._frames.transition(row)
+        return self._append(state, row.replace(age=age), valid, usable=not self._finished_only)
 
     def end_episodes(self, state: ReplayState, ended: Bool[Array, " envs"]) -> ReplayState:
         """Close episodes, however they ended, and work out what needs a whole one."""
@@ -68,7 +74,7 @@ class Buffer:
 
     def ready(self, state: ReplayState) -> Bool[Array, ""]:
         """Whether there is a row to learn from."""
-        return self._usable(state.ring).sum() > 0
+        return self._usable(state.ring)[1].sum() > 0
 
     def sample(
         self, state: ReplayState, key: PRNGKeyArray, steps: Int[Array, ""]
@@ -91,7 +97,7 @@ class Buffer:
         self, state: ReplayState, env: Int[Array, " batch"], position: Int[Array, " batch"]
     ) -> Batch:
         """The batch that starts at given rows."""
-        windows = Windows(self.layout, self.gamma, state.ring, env, position)
+        windows = Windows(self.layout, self._frames, self.gamma, state.ring, env, position)
         if self.needs.view == "sequences":
             return windows.sequences(self.needs.window)
         if state.tails is None:
@@ -111,18 +117,45 @@ class Buffer:
             return state
         return state.replace(priorities=self._prioritizer.revise(state.priorities, slots, errors))
 
-    def _usable(self, ring: Ring) -> Int[Array, " envs"]:
-        end = ring.count - ring.open_rows if self._finished_only else ring.count
-        return jnp.maximum(end - self.layout.oldest(ring.count), 0)
+    def _append(self, state: ReplayState, row: Row, valid: Array, usable: bool) -> ReplayState:
+        count = state.ring.count
+        slots = self.layout.slots_where(valid, count)
+        tails = state.tails and write(state.tails, slots, _no_tails(len(slots)))
+        priorities = self._admit(state.priorities, slots, usable)
+        if self._frames:
+            expired = self.layout.slots_where(valid, count - self._kept)
+            priorities = self._admit(priorities, expired, usable=False)
+        return ReplayState(self.layout.append(state.ring, row, valid), tails, priorities)
+
+    def _usable(self, ring: Ring) -> tuple[Int[Array, " envs"], Int[Array, " envs"]]:
+        """The first position that can be drawn in each ring, and how many can."""
+        first, end = jnp.maximum(ring.count - self._kept, 0), ring.count
+        if self._finished_only:
+            end -= ring.open_rows + (ring.open_rows > 0 if self._frames else 0)
+        return first, jnp.maximum(end - first, 0)
 
     def _uniform(self, ring: Ring, key: PRNGKeyArray, size: int) -> tuple[Array, Array]:
-        usable = self._usable(ring)
+        first, usable = self._usable(ring)
         ends = jnp.cumsum(usable)
-        rank = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
-        env = jnp.zeros_like(rank)
-        if self.layout.envs > 1:
-            env = jnp.searchsorted(ends, rank, side="right").astype(jnp.int32)
-        return env, (self.layout.oldest(ring.count) - (ends - usable))[env] + rank
+
+        def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
+            rank = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
+            env = jnp.zeros_like(rank)
+            if self.layout.envs > 1:
+                env = jnp.searchsorted(ends, rank, side="right").astype(jnp.int32)
+            return env, (first - (ends - usable))[env] + rank
+
+        def is_opening(places: tuple[Array, Array]) -> Bool[Array, " batch"]:
+            return read(ring.rows.age, self.layout.slot(*places)) < 0
+
+        def redraw(carried: tuple) -> tuple:
+            key, places = jax.random.fold_in(carried[0], 1), carried[1]
+            return key, select_rows(is_opening(places), draw(key), places)
+
+        if self._frames is None:
+            return draw(key)
+        # A transition follows every opening, so at most half of the rows are refused.
+        return jax.lax.while_loop(lambda c: is_opening(c[1]).any(), redraw, (key, draw(key)))[1]
 
     def _admit(self, priorities: Priorities | None, slots: Array, usable: bool) -> Any:
         if self._prioritizer and priorities:
@@ -132,7 +165,7 @@ class Buffer:
     def _sum_tails(self, state: ReplayState, ended: Bool[Array, " envs"]) -> ReplayState:
         """Walk back through each episode that has ended, summing its rewards."""
         ring = state.ring
-        lengths = jnp.where(ended, jnp.minimum(ring.open_rows, self.layout.length), 0)
+        lengths = jnp.where(ended, jnp.minimum(ring.open_rows, self._kept), 0)
 
         def earlier(back: Array, carried: tuple) -> tuple:
             later, tails, priorities = carried

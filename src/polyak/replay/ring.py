@@ -83,10 +83,8 @@ class Layout:
 
     def append(self, ring: Ring, row: Row, valid: Bool[Array, " envs"]) -> Ring:
         """Add one row to each ring where `valid` holds."""
-        rows = write(
-            ring.rows, self.slots_where(valid, ring.count), row.replace(age=ring.open_rows)
-        )
-        return Ring(rows, ring.count + valid, ring.open_rows + valid)
+        rows = write(ring.rows, self.slots_where(valid, ring.count), row)
+        return Ring(rows, ring.count + valid, ring.open_rows + (valid & (row.age >= 0)))
 
 
 def write(columns: Any, slots: Int[Array, " rows"], values: Any) -> Any:

@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from polyak.core.arrays import select_rows
 from polyak.core.types import Batch
+from polyak.replay.frames import Frames
 from polyak.replay.ring import Layout, Ring, Row, read
 
 
@@ -15,6 +16,7 @@ class Windows:
     """Views of the rows that start at `position` in the rings of `env`."""
 
     layout: Layout
+    frames: Frames | None
     gamma: float
     ring: Ring
     env: Int[Array, " batch"]
@@ -42,8 +44,8 @@ class Windows:
 
     def spanning(self, reward: Float[Array, " batch"], steps: Int[Array, " batch"]) -> Batch:
         """Transitions that last `steps` steps, whose summed reward is known."""
-        first = read(self.ring.rows, self.layout.slot(self.env, self.position))
-        last = read(self.ring.rows, self.layout.slot(self.env, self.position + steps - 1))
+        first = self._read(self.env, self.position)
+        last = self._read(self.env, self.position + steps - 1)
         return Batch(
             obs=first.obs,
             mask=first.mask,
@@ -77,4 +79,10 @@ class Windows:
     def _ahead(self, length: int) -> tuple[Row, Bool[Array, "batch length"]]:
         env, positions = self.env[:, None], self.position[:, None] + jnp.arange(length)[None]
         exists = (positions >= 0) & (positions < self.ring.count[env])
-        return read(self.ring.rows, self.layout.slot(env, positions)), exists
+        rows = self._read(env, positions)
+        return rows, exists if self.frames is None else exists & (rows.age >= 0)
+
+    def _read(self, env: Int[Array, "*#batch"], position: Int[Array, "*batch"]) -> Row:
+        if self.frames is None:
+            return read(self.ring.rows, self.layout.slot(env, position))
+        return self.frames.read(self.layout, self.ring, env, position)

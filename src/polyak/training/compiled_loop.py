@@ -13,7 +13,7 @@ from polyak.core.errors import EnvError, diverged
 from polyak.core.keys import Stream, derive
 from polyak.core.types import Struct, stored
 from polyak.envs.episodes import Episode
-from polyak.envs.jax_env import FAULTS, JaxEnv, fault_codes
+from polyak.envs.jax_env import JaxEnv, explain_fault, fault_codes
 from polyak.training.engine import Engine, RunState
 from polyak.training.loop import Loop
 
@@ -33,6 +33,7 @@ class _Log(NamedTuple):
     """What happened to each environment in a round; with a leading axis, in many."""
 
     ended: Any
+    dropped: Any
     total_reward: Any
     length: Any
     fault: Any
@@ -102,7 +103,7 @@ class CompiledLoop(Loop):
                 raise diverged(step)
             raise EnvError(
                 f"{self._env.name} (environment {env}), after step {step}: "
-                f"{FAULTS[log.fault[round_, env]]}."
+                f"{explain_fault(log.fault[round_, env])}"
             )
 
     def _init(self, root: Array) -> RunState:
@@ -115,12 +116,12 @@ class CompiledLoop(Loop):
         key, action = derive(state.root, Stream.ENV, state.counters.rounds), state.acting.action
         inner, step, info = self._env.step(key, state.env.state, action)
         ended = step.terminated | step.truncated
-        total, length = state.env.total_reward + step.reward, state.env.length + 1
+        total, length = state.env.total_reward + step.reward, state.env.length + step.valid
         # A NaN action is the learner's fault, whatever the environment makes of it.
         fault = jnp.where(jnp.isnan(action).any(), _DIVERGED, fault_codes(step))
         simulation = Simulation(inner, jnp.where(ended, 0.0, total), jnp.where(ended, 0, length))
         state = self.engine.absorb(state.replace(env=simulation), step, self.engine.envs)
-        return state, _Log(ended, total, length, fault, info)
+        return state, _Log(ended, ~step.valid, total, length, fault, info)
 
     def _many_rounds(self, state: RunState, batches: Array, rounds: Array) -> tuple[RunState, _Log]:
         def one_round(index: Array, carried: tuple[RunState, _Log]) -> tuple[RunState, _Log]:
@@ -140,6 +141,7 @@ def _episodes(log: _Log) -> list[Episode]:
             total_reward=log.total_reward.item(at),
             length=log.length.item(at),
             info={name: column.item(at) for name, column in log.info.items()},
+            dropped_step=log.dropped.item(at),
         )
         for at in map(tuple, np.argwhere(log.ended).tolist())
     ]

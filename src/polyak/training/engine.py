@@ -17,6 +17,7 @@ from polyak.core.keys import Stream, derive
 from polyak.core.types import Actions, Batch, Clock, Mask, Metrics, Step, Struct, stored
 from polyak.envs.inbox import blank_step
 from polyak.replay.buffer import Buffer, ReplayState
+from polyak.replay.frames import Frames
 from polyak.replay.ring import Row
 from polyak.training.pipeline import Pipeline, Weights
 
@@ -61,7 +62,12 @@ class Engine:
         """Without `warm_up`, the policy acts from the first step: it has been trained before."""
         self.pipeline, self.algorithm = pipeline, pipeline.algorithm
         self.envs = self.algorithm.num_envs
-        self.buffer = Buffer(self.algorithm.needs(), self.envs, self.algorithm.gamma)
+        interface, needs = pipeline.interface, self.algorithm.needs()
+        self._stacker = interface.stacker
+        # Plain vectors are small, and reading them from one row is quicker.
+        bulky = self._stacker.depth > 1 or interface.spec.images
+        frames = Frames(self._stacker.depth) if bulky and needs.batch_size else None
+        self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
         self._random_steps = self.algorithm.learning_starts if warm_up else 0
         self._update = jax.jit(pipeline.update)  # so that it is traced only once
 
@@ -92,11 +98,12 @@ class Engine:
         )
         ended = step.terminated | step.truncated
         replay = self.buffer.add(state.replay, self._row(acting, step, extras_key), step.valid)
-        obs, mask, carry = select_rows(
+        mask, carry = select_rows(
             ended,
-            (step.reset_obs, step.reset_mask, agent.start_episodes(episode_key, self.envs)),
-            (step.next_obs, step.next_mask, acting.carry),
+            (step.reset_mask, agent.start_episodes(episode_key, self.envs)),
+            (step.next_mask, acting.carry),
         )
+        obs = self._stacker.after(acting.obs, step)
         return state.replace(
             counters=counters.replace(rounds=counters.rounds + 1, steps=counters.steps + taken),
             weights=self.pipeline.observe(state.weights, acting.obs, step.valid),
@@ -157,7 +164,7 @@ class Engine:
         interface, key = self.pipeline.interface, derive(root, Stream.INIT)
         blank = jax.tree.map(jnp.asarray, blank_step(interface, self.envs))
         acting = Acting(
-            obs=blank.reset_obs,
+            obs=self._stacker.filled(blank.reset_obs),
             mask=blank.reset_mask,
             action=jnp.zeros((self.envs, *interface.spec.action_shape), interface.action_dtype),
             carry=self.pipeline.agent.start_episodes(key, self.envs),
@@ -175,10 +182,10 @@ class Engine:
         return Row(
             obs=acting.obs,
             mask=acting.mask,
-            action=acting.action,
-            reward=step.reward,
+            action=acting.action if step.action is None else step.action,
+            reward=self.pipeline.interface.options.learning_reward(step.reward),
             terminated=step.terminated,
-            next_obs=step.next_obs,
+            next_obs=self._stacker.pushed(acting.obs, step.next_obs),
             next_mask=step.next_mask,
             extras=self.pipeline.agent.extras(key, self.envs),
         )

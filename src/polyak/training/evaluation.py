@@ -89,13 +89,18 @@ class Evaluator:
         owed = {env: len(range(env, self._episodes, envs.count)) for env in range(envs.count)}
         played: list[Episode] = []
         cut = 0
+        stacker, inbox = policy._interface.stacker, envs.inbox
         envs.rewind()
         while True:
+            obs, mask = inbox.current()
+            obs = stacker.filled(obs, np)
             playing = {env for env, count in owed.items() if count}
             while playing:
                 if must_stop():
                     raise OutOfTimeError
-                finished = envs.step(np.asarray(policy._act(*envs.inbox.current())))
+                finished = envs.step(np.asarray(policy._act(obs, mask)))
+                frame, mask = inbox.current()
+                obs = frame if stacker.depth == 1 else stacker.after(obs, inbox.step, np)
                 unending = [envs.open_episode(env) for env in playing]
                 unending = [episode for episode in unending if episode.length >= self._max_steps]
                 for episode in [e for e in finished if e.env in playing] + unending:
@@ -112,7 +117,7 @@ class Evaluator:
     ) -> tuple[Any, ...]:
         env, count = self._envs, self._episodes
         assert isinstance(env, JaxEnv)
-        weights = pipeline.packer.unpack(packed)
+        weights, stacker = pipeline.packer.unpack(packed), pipeline.interface.stacker
 
         def play(time: Any, state: Any, obs: Any, mask: Any) -> tuple[Any, ...]:
             action = pipeline.act(weights, obs, mask, companion)
@@ -124,10 +129,11 @@ class Evaluator:
             results = (total + step.reward, length + 1, numbers)
             results = select_rows(playing, results, (total, length, info))
             playing &= ~(step.terminated | step.truncated)
-            return time + 1, playing, results, (state, step.next_obs, step.next_mask)
+            obs = stacker.pushed(position[1], step.next_obs)
+            return time + 1, playing, results, (state, obs, step.next_mask)
 
         state, first = env.start(keys.derive(root, self._stream), count)
-        position = (state, first.reset_obs, first.reset_mask)
+        position = (state, stacker.filled(first.reset_obs), first.reset_mask)
         info = jax.tree.map(jnp.zeros_like, jax.eval_shape(play, 0, *position)[2])
         results = (first.reward, jnp.zeros(count, jnp.int32), info)
         _, playing, results, _ = jax.lax.while_loop(

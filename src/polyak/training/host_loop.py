@@ -53,7 +53,7 @@ class HostLoop(Loop):
         acting = self.read(0).acting
         self.steps = self._envs.steps = steps
         self._action = acting.action  # type: ignore[assignment]
-        if self._envs.restore(outside, acting.obs):
+        if self._envs.restore(outside, self._envs.interface.stacker.newest(acting.obs)):
             return True
         self._envs.start()
         self._cross()

@@ -20,6 +20,9 @@ class Options(EnvOptions):
     )
     max_seconds: float | None = setting(None, "Budget in seconds, start-up included.", POSITIVE)
     seed: int = setting(0, "The source of all randomness.", Range(0, 2**63 - 1), fixed=True)
+    subprocess: bool = setting(
+        False, "Step each environment in a process of its own, for slow simulators."
+    )
     log_every: int = setting(1_000, "Steps between lines of metrics.", COUNT)
     eval_every: Literal["auto"] | int | None = setting(
         "auto",

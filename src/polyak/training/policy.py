@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
+from gymnasium.vector.utils import batch_space
 
 from polyak.core import keys, tensors
 from polyak.core.algorithm import Algorithm
@@ -15,6 +16,7 @@ from polyak.core.errors import EnvError, SettingsError, suggest
 from polyak.core.packing import Packed
 from polyak.core.types import Clock
 from polyak.envs.interface import Interface
+from polyak.envs.presenting import as_in_training
 from polyak.runs.checkpoints import Checkpoints, Manifest
 from polyak.training.options import parse_seed
 from polyak.training.pipeline import Pipeline
@@ -71,8 +73,9 @@ class Policy:
 
     @property
     def observation_space(self) -> spaces.Space:
-        """What it observes."""
-        return self._interface.observation_space
+        """What it observes. With `frame_stack`, that has a first axis of frames."""
+        space, depth = self._interface.observation_space, self._interface.options.frame_stack
+        return space if depth == 1 else batch_space(space, depth)
 
     @property
     def action_space(self) -> spaces.Space:
@@ -99,6 +102,14 @@ class Policy:
         action = self._interface.actions.encode(action, batch[0] if batch else 1)
         values = self._programs.value(self._weights, observations.encode(obs, batch), action)
         return np.array(values) if batch else float(values[0])
+
+    def wrap(self, env: Any, **env_kwargs: Any) -> Env:
+        """A Gymnasium environment as this policy was trained in it, for your own loop.
+
+        It has the run's `frame_stack` and `action_repeat`, and from an Atari id the standard
+        preprocessing too. `env` is an environment, an id or a function.
+        """
+        return as_in_training(env, env_kwargs, self._interface.options)
 
     def companion(self, name: str) -> "Policy":
         """The policy whose `act` is another learner's in the same agent: tandem's "passive"."""
@@ -128,7 +139,7 @@ def encode_situation(interface: Interface, obs: Any, mask: Any) -> tuple[Any, An
     """The user's observation and mask as batches, and the batch shape that they came with."""
     batch = interface.observations.batch_shape(obs)
     encoded = interface.observations.encode(obs, batch)
-    mask = interface.find_mask(obs, {}) if mask is None else mask
+    mask = interface.newest_mask(obs) if mask is None else mask
     if mask is not None:
         mask = interface.encode_mask(mask, batch[0] if batch else 1)
         if not mask.any(-1).all():

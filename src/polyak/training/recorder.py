@@ -3,12 +3,13 @@
 import collections
 import math
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from polyak.core.errors import diverged
+from polyak.core.errors import PolyakWarning, diverged
 from polyak.envs.episodes import Episode
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
@@ -17,6 +18,8 @@ from polyak.training.evaluation import Evaluation, Evaluator
 from polyak.training.loop import Glance, Loop
 from polyak.training.persistence import Archiver
 from polyak.training.policy import Policy, Programs
+
+_DROPPED = "dropped_steps"
 
 
 class Recorder(LiveRun):
@@ -78,11 +81,20 @@ class Recorder(LiveRun):
 
     def add_episode(self, episode: Episode) -> None:
         """Count a training episode."""
-        self.recent_returns.append(episode.total_reward)
-        self.log("return", episode.total_reward)
-        self.log("length", episode.length)
-        for name, value in episode.info.items():
-            self.log(f"info/{name}", value)
+        if episode.dropped_step:
+            self.log(_DROPPED, 1)
+            warnings.warn(
+                "A step with NaN or infinity was dropped, and its episode cut short. The metric "
+                f"{_DROPPED} counts them.",
+                PolyakWarning,
+                stacklevel=1,
+            )
+        else:
+            self.recent_returns.append(episode.total_reward)
+            self.log("return", episode.total_reward)
+            self.log("length", episode.length)
+            for name, value in episode.info.items():
+                self.log(f"info/{name}", value)
         self.notify("on_episode_end", episode)
 
     def summarise(self) -> None:
@@ -151,6 +163,8 @@ class Recorder(LiveRun):
         return outside
 
     def _drain(self) -> None:
+        if _DROPPED in self._sums:  # a count, where the others are means
+            self._line[_DROPPED] = self._sums.pop(_DROPPED)[0]
         self._line |= {name: total / count for name, (total, count) in self._sums.items()}
         self._sums = {}
 

@@ -1,0 +1,101 @@
+"""Random play through the adapters that training uses, so that it fails where training would."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from polyak.core.errors import EnvError
+from polyak.core.keys import Stream
+from polyak.core.types import Step
+from polyak.envs.host import HostEnvs
+from polyak.envs.interface import Interface
+from polyak.envs.jax_env import JaxEnv, explain_fault, fault_codes
+from polyak.envs.options import EnvOptions
+from polyak.envs.source import EnvSource
+
+_KEPT_BYTES = 2**28
+
+
+@dataclass
+class Trial:
+    """The steps of the first of the environment's copies."""
+
+    interface: Interface
+    steps: list[Step] = field(default_factory=list)
+    transitions: int = 0
+    """Those of all copies."""
+    seconds: float = 0.0
+    error: EnvError | None = None
+
+    def column(self, name: str) -> list[np.ndarray]:
+        """One field over time, as an array for each of its parts."""
+        rows = [jax.tree.leaves(getattr(step, name)) for step in self.steps]
+        return [np.stack(part) for part in zip(*rows, strict=True)]
+
+    def begins_like(self, other: "Trial") -> bool:
+        """Whether the same was seen, for as long as both lasted."""
+        seen = ([(s.next_obs, s.reward) for s in trial.steps] for trial in (self, other))
+        pairs = zip(*map(jax.tree.leaves, seen), strict=False)
+        return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
+
+
+def play(source: EnvSource, steps: int, seconds: float, *, action_seed: int = 0) -> Trial:
+    """Play with the same reset seeds on every call, until either budget runs out."""
+    with source.open(1, EnvOptions(), 0, Stream.ENV) as envs:
+        trial, random = Trial(envs.interface), np.random.default_rng(action_seed)
+        size = sum(x.nbytes for x in jax.tree.leaves(envs.interface.frames.zeros(2)))
+        on_host = isinstance(envs, HostEnvs)
+        played = _on_host(envs, random) if on_host else _compiled(envs, random)  # type: ignore[arg-type]
+        try:
+            for step, took in itertools.islice(played, min(steps, _KEPT_BYTES // size)):
+                trial.transitions += int(step.valid.sum())
+                trial.seconds += took
+                if step.valid[0]:
+                    trial.steps.append(jax.tree.map(lambda x: np.array(x[0]), step))
+                if trial.seconds > seconds:
+                    break
+        except EnvError as error:
+            trial.error = error
+    return trial
+
+
+def random_actions(
+    interface: Interface, count: int, mask: np.ndarray | None, random: np.random.Generator
+) -> np.ndarray:
+    """Uniform among the legal actions, as an agent would give them."""
+    spec = interface.spec
+    if spec.action_kind == "continuous":
+        return random.uniform(-1, 1, (count, spec.action_size)).astype(np.float32)
+    if mask is None:
+        mask = interface.encode_mask(np.ones((count, interface.mask_entries)), count)
+    return np.where(mask, random.random(mask.shape), -1).argmax(-1).astype(np.int32)
+
+
+def _on_host(envs: HostEnvs, random: np.random.Generator) -> Iterator[tuple[Step, float]]:
+    while True:
+        actions = random_actions(envs.interface, envs.count, envs.inbox.current()[1], random)
+        began = time.perf_counter()
+        envs.step(actions)
+        yield envs.inbox.step, time.perf_counter() - began
+
+
+def _compiled(env: JaxEnv, random: np.random.Generator) -> Iterator[tuple[Step, float]]:
+    @jax.jit
+    def advance(index: int, state: object, actions: jax.Array) -> tuple:
+        state, step, _ = env.step(jax.random.key(index), state, actions)
+        return state, step, fault_codes(step)[0]
+
+    state, step = jax.jit(env.start, static_argnums=1)(jax.random.key(0), 1)
+    for index in itertools.count(1):
+        mask = step.reset_mask if step.terminated[0] or step.truncated[0] else step.next_mask
+        actions = random_actions(env.interface, 1, mask, random)
+        began = time.perf_counter()
+        state, *results = advance(index, state, actions)
+        step, fault = jax.device_get(results)
+        if fault:
+            raise EnvError(f"{env.name}, after step {index - 1}: {explain_fault(fault)}")
+        yield step, (time.perf_counter() - began) * (index > 1)  # the first call compiles
