@@ -2,6 +2,7 @@
 
 import gc
 import os
+from importlib import metadata
 from pathlib import Path
 
 import hypothesis
@@ -12,7 +13,15 @@ import jaxtyping
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+_XLA_FLAGS = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+]
+if metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it has dropped
+    _XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")  # three times as quick to compile
+os.environ.setdefault("XLA_FLAGS", " ".join(_XLA_FLAGS))
 
 gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few of them are garbage
 
