@@ -1,6 +1,8 @@
 """Checkpoints exist whole or not at all, and damage to them is found."""
 
+import dataclasses
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,3 +122,30 @@ def test_a_manifest_cannot_name_a_file_outside_the_folder(tmp_path):
     for path in (f"../{theirs.path}", str(tmp_path / theirs.path), "link"):
         with pytest.raises(RunFolderError, match="leads outside the run folder"):
             Checkpoints(Files(tmp_path / "run")).read_tensors(File(path, theirs.sha256))
+
+
+def test_a_manifest_too_large_to_read_back_is_refused_and_costs_no_file(store, tmp_path):
+    first = save(store, 10)
+    crowded = dataclasses.replace(first.segments[0], start=[10**9] * 10**6, stop=[10**9] * 10**6)
+    with pytest.raises(RunFolderError, match="too large to read back"):
+        save(store, 20, [crowded])
+    assert list(store.intact(whole=True)) == [first]
+
+
+def test_a_manifest_that_cannot_be_opened_just_now_keeps_its_files(store, tmp_path, monkeypatch):
+    save(store, 10)
+
+    def too_many_open_files(path):
+        raise OSError(24, "Too many open files")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", too_many_open_files)
+        save(Checkpoints(Files(tmp_path)), 20)
+    assert steps_of(store) == [20, 10]
+
+
+def test_the_half_written_manifest_of_a_killed_save_is_cleared_away(store, tmp_path):
+    save(store, 10)
+    (tmp_path / "checkpoints" / "step-15.json.partial").write_text("{")
+    save(store, 20)
+    assert not list(tmp_path.rglob("*.partial"))

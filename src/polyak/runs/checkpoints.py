@@ -4,10 +4,9 @@ A manifest is renamed into place after its files, so a checkpoint exists whole o
 A file is deleted only when no kept manifest names it.
 """
 
-import contextlib
-import dataclasses
 import hashlib
 import json
+import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -23,7 +22,9 @@ from polyak.runs.files import PARTIAL, Files, NewerFormatError
 
 _KEPT = 2  # the latest, and one to fall back on
 _WEIGHTS_ONLY = ("best", "initial")
-_OURS = re.compile(rf"(weights|state|rows)-[\d-]+-[0-9a-f]{{8}}\.safetensors({PARTIAL})?")
+_OURS = re.compile(
+    rf"(weights|state|rows)-[\d-]+-[0-9a-f]{{8}}\.safetensors({PARTIAL})?|step-\d+\.json{PARTIAL}"
+)
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,22 @@ class Manifest:
         """All that it names."""
         return [self.weights, *filter(None, [self.state]), *(s.file for s in self.segments)]
 
+    def to_json(self) -> dict[str, Any]:
+        """Plain values. `dataclasses.asdict` would take longer than the rest of a checkpoint."""
+        return vars(self) | {
+            "weights": vars(self.weights),
+            "state": self.state and vars(self.state),
+            "segments": [vars(s) | {"file": vars(s.file)} for s in self.segments],
+        }
+
 
 class Checkpoints:
     """The checkpoints of one run folder."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
+        self._committed: dict[str, set[str]] = {}
+        """The files of each manifest written here, which then need not be read back."""
 
     def write_tensors(self, kind: str, steps: int, tensors: Mapping[str, Any]) -> File:
         """Write the weights or the state of a checkpoint."""
@@ -88,9 +99,11 @@ class Checkpoints:
 
     def commit(self, manifest: Manifest, name: str | None = None) -> None:
         """Make a checkpoint exist, and delete what it outdates."""
-        body = dataclasses.asdict(manifest)
+        body = manifest.to_json()
         name = name or f"step-{manifest.steps}"
-        self._files.write_json(_manifest_path(name), body | {"sha256": _digest_of(body)})
+        signed = body | {"sha256": _digest_of(body)}
+        self._files.write_json(_manifest_path(name), signed, indent=None)
+        self._committed[name] = {file.path for file in manifest.files}
         self.discard(self._steps()[_KEPT:])
 
     def save_weights(
@@ -170,15 +183,24 @@ class Checkpoints:
         """Delete checkpoints, and then every file of ours that no manifest names."""
         for step in steps:
             self._files.path(_manifest_path(f"step-{step}")).unlink()
-        named = set()
+            self._committed.pop(f"step-{step}", None)
+        named: set[str] = set()
         for name in (*_WEIGHTS_ONLY, *(f"step-{step}" for step in self._steps())):
-            with contextlib.suppress(RunFolderError):
-                manifest = self.find(name)
-                named |= {file.path for file in manifest.files} if manifest else set()
-        for folder in ("checkpoints", "replay"):
-            for path in self._files.path(folder).glob("*"):
-                if _OURS.fullmatch(path.name) and f"{folder}/{path.name}" not in named:
-                    path.unlink()
+            try:
+                named |= self._named_by(name)
+            except RunFolderError as error:
+                if isinstance(error, NewerFormatError) or isinstance(error.__cause__, OSError):
+                    return  # not damaged, so it may name any of the files
+        for folder in map(self._files.path, ("checkpoints", "replay")):
+            for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208
+                if f"{folder.name}/{name}" not in named and _OURS.fullmatch(name):
+                    (folder / name).unlink()
+
+    def _named_by(self, name: str) -> set[str]:
+        if name in self._committed:
+            return self._committed[name]
+        manifest = self.find(name)
+        return {file.path for file in manifest.files} if manifest else set()
 
     def _steps(self) -> list[int]:
         paths = self._files.path("checkpoints").glob("step-*.json")

@@ -67,9 +67,15 @@ class Files:
                 )
         return data
 
-    def write_json(self, name: str, data: dict[str, Any]) -> None:
+    def write_json(self, name: str, data: dict[str, Any], indent: int | None = 1) -> None:
         """A JSON object, with the number of the format."""
-        self.write(name, json.dumps({"format": FORMAT} | data, indent=1).encode() + b"\n")
+        text = json.dumps({"format": FORMAT} | data, indent=indent).encode() + b"\n"
+        if len(text) > LARGEST_JSON_BYTES:
+            raise RunFolderError(
+                f"{self.root / name} would be too large to read back, so it is not written. "
+                "Earlier checkpoints are untouched. A larger checkpoint_every shortens a manifest."
+            )
+        self.write(name, text)
 
     @contextlib.contextmanager
     def parsing(self, name: str) -> Iterator[None]:
