@@ -5,7 +5,8 @@ import pytest
 import polyak
 from polyak.api.training import new_plan
 from polyak.cli.config import DEEPEST_NESTING, LARGEST_BYTES, read_config
-from tests.fixtures.shared import DRIFT, ROOT
+from tests.fixtures.shared import DRIFT, ROOT, STEPS, command
+from tests.support.runs import TINY, assert_same_weights
 
 CLEAN = (ROOT / "tests" / "fixtures" / "config.yaml").read_text(encoding="utf-8")
 WINDOWS = CLEAN.replace("\n", "\r\n")
@@ -41,6 +42,16 @@ def respelt(old, new):
         pytest.param(WINDOWS.encode("utf-8-sig"), id="bom-and-crlf"),
         pytest.param(f"\ufeff{WINDOWS}".encode("utf-16-le"), id="utf-16-le"),
         pytest.param(f"\ufeff{WINDOWS}".encode("utf-16-be"), id="utf-16-be"),
+        pytest.param(WINDOWS.encode("utf-16-le"), id="utf-16-le-without-a-mark"),
+        pytest.param(WINDOWS.encode("utf-16-be"), id="utf-16-be-without-a-mark"),
+        pytest.param(WINDOWS.encode("utf-32"), id="utf-32"),
+        pytest.param(WINDOWS.encode("cp1253"), id="a-code-page-in-a-comment"),
+        pytest.param(CLEAN.replace("\n", "\r\r\n"), id="crlf-converted-twice"),
+        pytest.param(CLEAN.replace("\n", " \t\n").rstrip("\n"), id="trailing-blanks"),
+        pytest.param(f"{WINDOWS}\x1a", id="end-of-file-mark"),
+        pytest.param(CLEAN.replace("gamma", "\ufeffgamma"), id="two-files-joined"),
+        respelt("  limit: 5", "\tlimit:\t5"),
+        respelt("gamma: ", "Gamma:\xa0"),
         pytest.param(f"---\n{CLEAN}...", id="document-markers"),
         respelt("0.001", "1e-3"),
         respelt("0.001", "'0.001'  # as before"),
@@ -60,6 +71,24 @@ def test_every_spelling_gives_the_same_run(tmp_path, data):
     assert (plan.algorithm, plan.options.steps, plan.env.kwargs) == (EXPECTED, 200, {"limit": 5})
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_from_a_windows_editor_trains_the_same_weights(reference, tmp_path, encoding):
+    lines = [
+        "# réglages",
+        "steps: 2e2",
+        "hidden:\t8",
+        "eval-every: off",
+        f"epsilon_steps: {2 * STEPS}",
+    ]
+    names = ("batch_size", "buffer_size", "learning_starts", "gamma")
+    lines += [f"{name.replace('_', '-')}: {TINY[name]} " for name in names]
+    file = tmp_path / "my run.yaml"
+    file.write_bytes("\r\n".join(lines).encode(encoding))
+    result = command("train", "DQN", DRIFT, "--config", file, "--out", tmp_path / "run")
+    assert result.status == 0, result.err
+    assert_same_weights(polyak.load(tmp_path / "run"), reference.policy)
+
+
 def test_an_empty_file_sets_nothing(tmp_path):
     assert read(tmp_path, "# nothing yet\n") == {}
 
@@ -77,7 +106,8 @@ def test_environment_arguments_are_typed_by_their_looks_unless_quoted(tmp_path):
         ("gamma: 0.9\nbatch_size: 1\nbatch-size: 2", "line 3: batch_size is set twice"),
         ("gamma = 0.9", "one 'setting: value' on each line"),
         ("gamma: [0.9", "not valid YAML.* line 1"),
-        ("# é\ngamma: 0.9".encode("cp1252"), "not valid YAML in UTF-8 or UTF-16"),
+        ("out: café".encode("cp1252"), "cannot be read. Save the file as UTF-8"),
+        (b"PK\x03\x04", "not valid YAML"),
         ("gama: 0.9", "no setting 'gama'. Did you mean 'gamma'"),
         ("gamma: 0,9", "gamma must be a finite number, not '0,9'"),
         ("gamma:", "gamma must be a finite number"),

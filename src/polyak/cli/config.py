@@ -4,6 +4,7 @@ Values are read as text and converted by the declared type of their setting, bec
 guesses make `1e-3` a string and `off` a boolean.
 """
 
+import codecs
 import contextlib
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from polyak.core.errors import SettingsError
 LARGEST_BYTES = 2**16
 DEEPEST_NESTING = 16
 
+# YAML refuses tabs, and would take the others for part of a name: a no-break space, byte order
+# marks, a zero-width space and the end-of-file mark of DOS.
+_INVISIBLE = str.maketrans({"\t": "    ", "\xa0": " ", "\ufeff": "", "\u200b": "", "\x1a": ""})
+
 
 def read_config(path: str) -> dict[str, Any]:
     """The settings in a file, by their names with underscores."""
@@ -25,9 +30,10 @@ def read_config(path: str) -> dict[str, Any]:
         raise SettingsError(f"Cannot read the config file {path}: {error.strerror}.") from None
     if len(data) > LARGEST_BYTES:
         raise SettingsError(f"{path} is larger than a config file may be, {LARGEST_BYTES:,} bytes.")
+    text = _decoded(data)
     try:
-        _refuse_excess(data, path)
-        root = yaml.compose(data, yaml.BaseLoader)  # bytes, so that YAML honours a BOM
+        _refuse_unfit(text, path)
+        root = yaml.compose(text, yaml.BaseLoader)
         if root is None:
             return {}
         if not isinstance(root, yaml.MappingNode):
@@ -39,8 +45,8 @@ def read_config(path: str) -> dict[str, Any]:
                 raise SettingsError(f"{path}, line {key.start_mark.line + 1}: {name} is set twice.")
             settings[name] = _plain(node, guess=name == "env_kwargs")
     except yaml.YAMLError as error:
-        problem = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise SettingsError(f"{path} is not valid YAML in UTF-8 or UTF-16: {problem}") from None
+        problem = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise SettingsError(f"{path} is not valid YAML: {problem}") from None
     return settings
 
 
@@ -57,6 +63,17 @@ def typed(value: Any) -> Any:
     return {**words, "none": None, "null": None, "~": None}.get(value.lower(), value)
 
 
+def _decoded(data: bytes) -> str:
+    """The text, whichever editor saved it. What is not Unicode matters only outside comments."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    else:  # without a mark, UTF-16 shows in the zero half of the first character
+        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
+    return data.decode(encoding, "replace").translate(_INVISIBLE)
+
+
 def _plain(node: yaml.Node, *, guess: bool) -> Any:
     if isinstance(node, yaml.MappingNode):
         return {str(key.value): _plain(value, guess=guess) for key, value in node.value}
@@ -66,10 +83,12 @@ def _plain(node: yaml.Node, *, guess: bool) -> Any:
     return typed(node.value or "null") if guess and not quoted else node.value
 
 
-def _refuse_excess(data: bytes, path: str) -> None:
-    """Deep nesting and aliases of collections let a small file take all the memory."""
+def _refuse_unfit(text: str, path: str) -> None:
+    """Refuse garbled values, and the nesting and aliases that let a small file fill the memory."""
     depth, collections = 0, set()
-    for event in yaml.parse(data, yaml.BaseLoader):
+    for event in yaml.parse(text, yaml.BaseLoader):
+        if isinstance(event, yaml.ScalarEvent) and "\ufffd" in event.value:
+            raise SettingsError(f"{path}: {event.value!r} cannot be read. Save the file as UTF-8.")
         if isinstance(event, yaml.CollectionStartEvent):
             depth += 1
             collections.add(event.anchor)
