@@ -1,10 +1,5 @@
-"""Proof that a test guards against a fault: put the fault in a copy of the source and run it.
+"""Proof that a test guards against a fault: put the fault in a copy of the source and run it."""
 
-Each test runs in a fork of one process that has imported the dependencies but not Polyak, which
-saves most of a fresh interpreter's start.
-"""
-
-import multiprocessing
 import os
 import re
 import shutil
@@ -14,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forks import SECONDS, forked
+
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "src" / "polyak"
-
-_PRELOADED = ["beartype", "equinox", "gymnasium", "hypothesis", "jax", "optax", "pytest"]
-_SECONDS = 240
 
 
 @dataclass(frozen=True)
@@ -54,12 +48,8 @@ def assert_caught(fault, tmp_path):
     copy = tmp_path / "src" / "polyak"
     shutil.copytree(SOURCE, copy)
     (copy / fault.file).write_text(fault.applied(), encoding="utf-8")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
-    child = context.Process(target=_run, args=(fault.test, tmp_path))
-    child.start()
-    child.join(_SECONDS)
-    child.kill()
+    with forked(_run, fault.test, tmp_path) as child:
+        child.join(SECONDS)
     output = (tmp_path / "output.txt").read_text(encoding="utf-8")
     assert child.exitcode == 0, f"{fault.test} did not catch {fault.trap!r}:\n{output}"
 
