@@ -13,9 +13,10 @@ from polyak.runs.folder import RunFolder
 from polyak.training.engine import Engine
 from polyak.training.pipeline import Pipeline
 from tests.envs.scripted import PLANE, interface
+from tests.inputs.matrix import eager
 from tests.support.envs import action_space
 from tests.support.jax_envs import JaxLatch
-from tests.support.runs import tiny
+from tests.support.runs import is_continuous, tiny
 
 BEST, CENTRE, RADIUS = np.float32([2, 50]), np.float32([0, 37.5]), np.float32([4, 22.5])
 START = np.float32([1, 0])
@@ -57,6 +58,15 @@ def run(request, tmp_path_factory):
 
 def test_the_best_action_is_reached_in_a_box_with_unlike_bounds(run):
     np.testing.assert_allclose((run.policy.act(START) - BEST) / RADIUS, 0, atol=0.1)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", filter(is_continuous, polyak.algorithm_names()))
+def test_every_continuous_algorithm_reaches_the_best_action(name):
+    sizes = {"hidden": (32, 32), "batch_size": 32, "buffer_size": 3000, "learning_starts": 500}
+    algorithm = eager(name, 3000, activation="silu", actor_learning_rate=0.001, **sizes)
+    policy = polyak.train(algorithm, Bandit, steps=3000).policy
+    np.testing.assert_allclose((policy.act(START) - BEST) / RADIUS, 0, atol=0.1)
 
 
 def test_warm_up_and_policy_rows_are_stored_in_one_unit(run):

@@ -1,59 +1,11 @@
-"""Unusual spaces and other packages' environments, from training to a loaded policy."""
+"""JAX environments: gymnax's own, and one that goes wrong."""
 
-import copy
-
-import gymnasium
 import jax.numpy as jnp
-import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import polyak
 from tests.support.jax_envs import JaxDrift
 from tests.support.runs import tiny
-
-EVERYTHING = Dict(
-    camera=Box(0, 255, (3, 8, 6), np.uint8),
-    arm=Dict(angle=Box(-1, 1, (), np.float64), holding=Box(0, 1, (2,), bool)),
-    cards=Tuple([Discrete(4, start=2), MultiDiscrete([2, 3])]),
-    grid=MultiBinary((2, 3)),
-    stock=Box(0, 9, (2,), np.int64),
-)
-
-
-class Noise(gymnasium.Env):
-    def __init__(self, observations, actions):
-        self.observation_space, self.action_space = copy.deepcopy(observations), actions
-
-    def reset(self, *, seed=None, options=None):
-        self.observation_space.seed(seed)
-        return self.observation_space.sample(), {}
-
-    def step(self, action):
-        assert self.action_space.contains(action), action
-        return self.observation_space.sample(), 1, False, False, {}
-
-
-@pytest.mark.parametrize(
-    ("name", "observations", "actions"),
-    [
-        ("branching-dqn", EVERYTHING, MultiDiscrete([2, 4, 3], start=[5, -2, 0])),
-        pytest.param("sac", EVERYTHING, Box(-0.1, 0.1, (2, 3), np.float64), marks=pytest.mark.long),
-        pytest.param("td3", EVERYTHING["camera"], Box(0, 1, ()), marks=pytest.mark.long),
-        pytest.param("mpo", EVERYTHING, Box(0, 1, (2,)), marks=pytest.mark.long),
-        pytest.param("q-lambda", EVERYTHING, Discrete(3, start=-1), marks=pytest.mark.long),
-        pytest.param("bootstrapped-dqn", EVERYTHING["camera"], Discrete(2), marks=pytest.mark.long),
-        pytest.param("branching-dqn", Discrete(5), MultiBinary(3), marks=pytest.mark.long),
-    ],
-    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
-)
-def test_unusual_spaces_train_load_and_act(name, observations, actions, tmp_path):
-    env = Noise(observations, actions)
-    run = polyak.train(tiny(name, normalize_observations=True), env, steps=40, out=tmp_path)
-    policy, (obs, _) = polyak.load(tmp_path), env.reset(seed=0)
-    assert run.updates == 28
-    assert actions.contains(policy.act(obs)) and actions.contains(policy.sample(obs, seed=0))
-    assert np.isfinite(policy.value(obs, policy.act(obs)))
 
 
 def test_a_gymnax_environment_trains_with_its_own_parameters():

@@ -1,0 +1,39 @@
+"""Cases for every algorithm, of which one continuous and one discrete are quick."""
+
+import pytest
+
+import polyak
+from polyak.algorithms import REGISTRY
+from polyak.core.settings import describe
+from tests.support.runs import tiny
+
+
+def every_algorithm(*quick, where=lambda name: True):
+    return [
+        pytest.param(name, marks=() if name in quick else pytest.mark.long)
+        for name in polyak.algorithm_names()
+        if where(name)
+    ]
+
+
+def has(name, setting):
+    return setting in describe(REGISTRY[name])
+
+
+def eager(name, steps, **settings):
+    """It learns the values of a tiny environment within `steps`, with no bonus for entropy."""
+    wanted = {
+        "hidden": (16,),
+        "batch_size": 16,
+        "learning_rate": 0.01,
+        "decay_steps": steps,
+        "final_rate_fraction": 0,  # or the last steps of Adam leave their jitter in the values
+        "alpha": 0,
+        "epsilon_start": 1.0,
+        "epsilon_end": 1.0,
+    } | settings
+    if getattr(tiny(name), "tau", 1) < 1:
+        wanted["tau"] = 0.1
+    else:
+        wanted["target_period"] = 10
+    return tiny(name, **{key: value for key, value in wanted.items() if has(name, key)})
