@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS ?= .venv-peers
+NEWEST_PYTHON ?= python3.12
+NEWEST ?= .venv-newest
+QUICK := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-long learning bench
+.PHONY: demo test lint quick test-long test-newest learning bench
 
 demo: $(VENV)/core
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && set -x && \
@@ -11,15 +14,26 @@ demo: $(VENV)/core
 	$(BIN)/polyak eval $$out --checkpoint best
 
 test: $(VENV)/dev
+	@$(MAKE) --no-print-directory -j2 lint quick
+
+lint: $(VENV)/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-# The full matrices, the wheel, and the proof that each trap's test catches its fault.
+quick: $(VENV)/dev
+	$(BIN)/pytest $(QUICK)
+
+# The full matrices, the kills, the wheel, and the proof that each trap's test catches its fault.
 test-long: $(VENV)/dev
 	$(BIN)/pytest -m long -n auto --maxprocesses 4
+
+# The newest release of every dependency. gymnax does not install beside it, so its tests skip.
+test-newest: $(NEWEST)/bin/python
+	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev,mujoco]'
+	$(NEWEST)/bin/mypy
+	$(NEWEST)/bin/pytest $(QUICK)
 
 # Choose some with, say, K=pendulum.
 learning: $(VENV)/dev
@@ -28,10 +42,14 @@ learning: $(VENV)/dev
 bench: $(VENV)/dev $(PEERS)/ready
 	$(BIN)/python benchmarks/throughput.py $(PEERS)/bin/python
 	$(BIN)/python benchmarks/buffer_size.py
+	$(BIN)/python benchmarks/checkpoint_cost.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Polyak needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+
+$(NEWEST)/bin/python:
+	$(NEWEST_PYTHON) -m venv $(NEWEST)
 
 $(VENV)/core: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e .
