@@ -18,6 +18,7 @@ from polyak.algorithms import (
     SoftDQN,
     Tandem,
 )
+from polyak.algorithms.auto import Auto
 from polyak.api.algorithms import algorithm, algorithm_names
 from polyak.api.learner import Learner
 from polyak.api.loading import evaluate, load
@@ -48,6 +49,7 @@ __all__ = [
     "SARSA",
     "TD3",
     "Algorithm",
+    "Auto",
     "Batch",
     "BootstrappedDQN",
     "BranchingDQN",

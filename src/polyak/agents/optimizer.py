@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Float
 
 from polyak.core.arrays import ramp
+from polyak.core.packing import joined, parted
 from polyak.core.types import Clock, Metrics, Struct, stored
 
 Net = TypeVar("Net")
@@ -36,7 +37,9 @@ class Trained(Struct, Generic[Net]):
 
 def blend(slow: Net, fast: Net, step: float) -> Net:
     """slow ← (1 − step)·slow + step·fast."""
-    return fast if step == 1 else jax.tree.map(lambda s, f: s + step * (f - s), slow, fast)
+    if step == 1:
+        return fast
+    return parted(slow, jax.tree.map(lambda s, f: s + step * (f - s), joined(slow), joined(fast)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,20 +72,27 @@ class Optimizer:
     ) -> tuple[Trained[Net], Aux, Metrics]:
         """One step down `loss`. The metrics are `<name>_loss` and `<name>_grad_norm`."""
         (value, aux), grads = jax.value_and_grad(loss, has_aux=True)(trained.online)
-        norm = optax.tree.norm(grads)
-        rate = self._rate(clock)
-        changes, moments = self._transformation(rate).update(
-            self._clipped(grads, norm), trained.moments, trained.online
-        )
-        if self.weight_decay:
-            changes = optax.tree.add_scale(changes, -rate * self.weight_decay, trained.online)
-        trained = trained.replace(
-            online=optax.apply_updates(trained.online, changes), moments=moments
-        )
+        norm = jnp.sqrt(sum(jnp.vdot(x, x) for x in jax.tree.leaves(joined(grads))))
+        given = (trained.online, trained.moments, grads)
+        if isinstance(self.rule, str) and not self.clip_per_tensor:  # all elements are alike
+            online, moments = parted(given[:2], self._stepped(*joined(given), norm, clock))
+        else:
+            online, moments = self._stepped(*given, norm, clock)
+        trained = trained.replace(online=online, moments=moments)
         if self.average_step is not None:
             average = blend(trained.average, trained.online, self.average_step)
             trained = trained.replace(average=average)
         return trained, aux, {f"{name}_loss": value, f"{name}_grad_norm": norm}
+
+    def _stepped(
+        self, weights: Any, moments: optax.OptState, grads: Any, norm: Array, clock: Clock
+    ) -> tuple[Any, optax.OptState]:
+        rate = self._rate(clock)
+        rule = self._transformation(rate)
+        changes, moments = rule.update(self._clipped(grads, norm), moments, weights)
+        if self.weight_decay:
+            changes = optax.tree.add_scale(changes, -rate * self.weight_decay, weights)
+        return optax.apply_updates(weights, changes), moments
 
     def _rate(self, clock: Clock) -> Float[Array, ""] | float:
         if self.decay_steps is None:
@@ -123,9 +133,16 @@ def every(
     """Apply `step` on every `period`-th update. On the others nothing is computed."""
     if period == 1:
         return step(value)
-    step = jax.jit(step)  # traced once, for its metrics' names and for the branch
-    unmeasured = dict.fromkeys(jax.eval_shape(step, value)[1], jnp.float32(jnp.nan))
-    return jax.lax.cond((clock.updates + 1) % period == 0, step, lambda v: (v, unmeasured), value)
+
+    @jax.jit  # traced once, for its metrics' names and for the branch
+    def due(packed: Any) -> tuple[Any, Metrics]:
+        new, metrics = step(parted(value, packed))
+        return joined(new), metrics
+
+    packed, is_due = joined(value), (clock.updates + 1) % period == 0
+    unmeasured = dict.fromkeys(jax.eval_shape(due, packed)[1], jnp.float32(jnp.nan))
+    packed, metrics = jax.lax.cond(is_due, due, lambda same: (same, unmeasured), packed)
+    return parted(value, packed), metrics
 
 
 @dataclass(frozen=True)
@@ -137,7 +154,6 @@ class Tracking:
 
     def follow(self, trained: Trained[Net], clock: Clock) -> Trained[Net]:
         """The network after this update's move of its target, if one is due."""
-        target, _ = every(
-            self.period, clock, lambda t: (blend(t, trained.online, self.tau), {}), trained.target
-        )
-        return trained.replace(target=target)
+        online, target = joined((trained.online, trained.target))
+        target, _ = every(self.period, clock, lambda t: (blend(t, online, self.tau), {}), target)
+        return trained.replace(target=parted(trained.target, target))

@@ -32,6 +32,9 @@ class SAC(PolicyGradient):
         None, "Step size of log α, if it differs from learning_rate.", NON_NEGATIVE
     )
     actor_delay: int = setting(1, "Updates between steps of the actor and of α.", COUNT)
+    noise: Literal["gaussian", "pink"] = setting(
+        "gaussian", "Acting noise: independent, or correlated within an episode.", fixed=True
+    )
 
     def build(self, spec: Spec) -> SACAgent:
         entropy = -spec.action_size if self.target_entropy is None else self.target_entropy
@@ -43,4 +46,5 @@ class SAC(PolicyGradient):
                 optimizer=self.dual_optimizer(self.dual_learning_rate),
             ),
             actor_delay=self.actor_delay,
+            pink=self.noise == "pink",
         )

@@ -26,6 +26,7 @@ _ARCHITECTURE = (
     "popart",
     "average_policy",
     "normalize_observations",
+    "normalize_rewards",
 )
 
 

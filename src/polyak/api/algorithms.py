@@ -7,42 +7,55 @@ from collections.abc import Mapping
 from typing import Any
 
 from polyak.algorithms import REGISTRY
+from polyak.algorithms.auto import Auto
 from polyak.core.algorithm import Algorithm
 from polyak.core.code import label, load_object, source_hash
 from polyak.core.errors import EnvError, PolyakWarning, SettingsError, suggest
-from polyak.core.settings import describe, refuse_unknown
+from polyak.core.settings import Setting, describe, refuse_unknown
 from polyak.core.types import ActionKind
 from polyak.envs.interface import Interface
 from polyak.runs.record import Record
 from polyak.training.options import Options
 
-AlgorithmLike = Algorithm | type[Algorithm] | str
+AlgorithmLike = Algorithm | type[Algorithm] | Auto | str
 
 
 def algorithm_names() -> list[str]:
     """The names of the built-in algorithms."""
-    return list(REGISTRY)
+    return [Auto.name, *REGISTRY]
 
 
-def algorithm(name: AlgorithmLike, /, **settings: Any) -> Algorithm:
-    """An algorithm by its name or as `file.py:Name`, with some settings changed."""
+def algorithm(name: AlgorithmLike, /, **settings: Any) -> Any:
+    """An algorithm by its name or as `file.py:Name`, with some settings changed.
+
+    It is an `Algorithm`, or for "auto" an `Auto`, which becomes one when it meets its environment.
+    """
     found = find(name)
-    refuse_unknown(settings, describe(class_of(found)), found.name)
+    if isinstance(found, Auto):
+        return Auto(**{**found.overrides, **settings})
+    refuse_unknown(settings, settings_of(found), found.name)
     if isinstance(found, Algorithm):
         return dataclasses.replace(found, **settings) if settings else found
     return found(**settings)
 
 
-def find(given: Any) -> Algorithm | type[Algorithm]:
+def settings_of(found: Algorithm | type[Algorithm] | Auto) -> Mapping[str, Setting]:
+    """What can be set."""
+    return Auto.settings() if isinstance(found, Auto) else describe(class_of(found))
+
+
+def find(given: Any) -> Algorithm | type[Algorithm] | Auto:
     """The class, or the object, that the user means."""
     if isinstance(given, str) and ":" in given:
         given = load_object(given)
     elif isinstance(given, str):
         name = given.strip().lower().replace("_", "-")
-        if name not in REGISTRY:
-            hint = suggest(name, REGISTRY) or f" The names are {', '.join(REGISTRY)}."
+        if name not in (known := algorithm_names()):
+            hint = suggest(name, known) or f" The names are {', '.join(known)}."
             raise SettingsError(f"There is no algorithm {given!r}.{hint}")
-        return REGISTRY[name]
+        return REGISTRY.get(name) or Auto()
+    if given is Auto or isinstance(given, Auto):
+        return Auto() if given is Auto else given
     cls = class_of(given)
     if not issubclass(cls, Algorithm):
         raise SettingsError(f"{given!r} is neither a polyak.Algorithm nor the name of one.")
@@ -67,7 +80,7 @@ def class_of(given: Any) -> type[Algorithm]:
 
 def fitting(kind: ActionKind) -> list[str]:
     """The built-in algorithms for a kind of action."""
-    return [name for name, cls in REGISTRY.items() if kind in cls.action_kinds]
+    return [Auto.name, *(name for name, cls in REGISTRY.items() if kind in cls.action_kinds)]
 
 
 def require_fit(chosen: Algorithm, interface: Interface) -> None:
@@ -106,6 +119,9 @@ def from_record(
             "imports code. Pass it again, as algorithm= or --algorithm file.py:Name."
         )
     given = REGISTRY[record.algorithm] if again is None else find(again)
+    if isinstance(given, Auto):  # it chose when the run began; only its code is needed again
+        code = {name: x for name, x in given.overrides.items() if name in record.code}
+        return from_record(record, None, code | dict(overrides))
     if given.name != record.algorithm:
         raise SettingsError(f"This run was trained with {record.algorithm}, not {given.name}.")
     declared = describe(class_of(given))

@@ -5,6 +5,7 @@ import datetime
 import math
 import statistics
 import sys
+import textwrap
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from polyak.api.plan import Plan
+from polyak.core.algorithm import Algorithm
+from polyak.core.settings import describe
 from polyak.training.recorder import Recorder
 
 _BAR_SECONDS, _LINE_SECONDS = 0.15, 5.0
@@ -27,6 +30,8 @@ def display(plan: Plan, recorders: list[Recorder], deadline: float) -> Iterator[
         return
     seeds = ", ".join(str(recorder.seed) for recorder in recorders)
     title = f"{plan.algorithm.name} on {plan.env.name}, seed{'s' * (len(recorders) > 1)} {seeds}"
+    if plan.chosen_by_auto:
+        print(_choice(plan.algorithm), file=sys.stderr)
     print(f"Training {title}", file=sys.stderr, flush=True)
     status = _Status(recorders, plan.options.steps, deadline)
     with contextlib.ExitStack() as stack:
@@ -42,6 +47,16 @@ def display(plan: Plan, recorders: list[Recorder], deadline: float) -> Iterator[
         yield show
         if status.steps != recorders[0].steps:
             draw(*status.measure())
+
+
+def _choice(algorithm: Algorithm) -> str:
+    """The algorithm, with the settings that differ from its defaults."""
+    values = {
+        s.name: (getattr(algorithm, s.name), s.default) for s in describe(type(algorithm)).values()
+    }
+    changed = [f"{name}={x}".replace(" ", "") for name, (x, usual) in values.items() if x != usual]
+    text = f"auto chose {algorithm.name} with {' '.join(changed)}"
+    return textwrap.fill(text, 100, subsequent_indent="  ")
 
 
 class _Status:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from polyak.algorithms.auto import Auto
 from polyak.api import algorithms
 from polyak.api.algorithms import AlgorithmLike
 from polyak.api.batches import batch_from_arrays
@@ -52,7 +53,9 @@ class Learner:
         of_env = {name: settings.pop(name) for name in _OF_SPACES if name in settings}
         options = Options(seed=seed, **of_env)
         interface = Interface(observation_space, action_space, options)
-        self._build(algorithms.algorithm(algorithm, **settings), interface, options)
+        chosen = algorithms.algorithm(algorithm, **settings)
+        chosen = chosen.choose(interface.spec) if isinstance(chosen, Auto) else chosen
+        self._build(chosen, interface, options)
         if self._pipeline.algorithm.source_run() is not None:
             raise SettingsError("A learner that stands alone cannot have a teacher. Use train.")
         first = self._pipeline.init(keys.derive(self._root, keys.Stream.INIT))
@@ -195,7 +198,10 @@ class Learner:
         rank = batch.reward.ndim
         rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[rank:]), batch.obs)
         weights = pipeline.observe(
-            pipeline.packer.unpack(packed), rows, jnp.ones(batch.reward.size, bool)
+            pipeline.packer.unpack(packed),
+            rows,
+            batch.reward.ravel(),
+            jnp.ones(batch.reward.size, bool),
         )
         batch = batch.replace(extras=pipeline.agent.extras(extras_key, len(batch.reward)))
         weights, errors, metrics = pipeline.update(weights, key, batch, Clock(*clock))

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from polyak.algorithms.auto import Auto
 from polyak.api import algorithms, stored_envs
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import PolyakWarning, SettingsError
 from polyak.core.settings import describe, refuse_unknown
 from polyak.envs.interface import Interface
+from polyak.envs.options import EnvOptions
 from polyak.envs.source import EnvSource
 from polyak.runs.record import Record
 from polyak.training.callbacks import Callback
@@ -28,6 +30,7 @@ class Plan:
     eval_env: EnvSource | None
     callbacks: tuple[Callback, ...]
     progress: bool | None
+    chosen_by_auto: bool = False
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -68,6 +71,13 @@ class Plan:
             side_by_side=side_by_side,
         )
 
+    def recipe(self, interface: Interface, warm_up: bool) -> str | None:
+        """All that decides the host loop's programs, unless the user's code has a part in them."""
+        algorithm = algorithms.to_record(self.algorithm)
+        presentation = {name: getattr(self.options, name) for name in describe(EnvOptions)}
+        everything = (algorithm, presentation, interface.to_json(), warm_up)
+        return None if algorithm["code"] else repr(everything)
+
     def warn_if_idle(self) -> None:
         """Say so if the budget ends before learning starts."""
         steps, starts = self.options.steps, self.algorithm.learning_starts
@@ -79,11 +89,11 @@ class Plan:
 
 
 def split_settings(
-    settings: Mapping[str, Any], cls: type[Algorithm]
+    settings: Mapping[str, Any], algorithm: Algorithm | type[Algorithm] | Auto
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """One flat set of settings, as those of the algorithm and those of the run."""
     options = describe(Options)
-    refuse_unknown(settings, [*describe(cls), *options], cls.name)
+    refuse_unknown(settings, [*algorithms.settings_of(algorithm), *options], algorithm.name)
     return (
         {name: value for name, value in settings.items() if name not in options},
         {name: value for name, value in settings.items() if name in options},

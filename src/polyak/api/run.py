@@ -17,6 +17,9 @@ class Run:
     """The weights that did best in evaluation, if there was any."""
     seed: int
     seconds: float
+    time_spent: dict[str, float] = field(repr=False)
+    """This call's seconds of environment, learning, evaluation, saving and compiling. A JAX
+    environment counts as learning, and with `overlap` learning is only the time spent waiting."""
     path: Path | None
     metrics: list[dict[str, float]] = field(repr=False)
     """The lines of `metrics.jsonl`."""

@@ -22,6 +22,7 @@ from polyak.envs.host import HostEnvs
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.training.compiled_loop import CompiledLoop
+from polyak.training.compiler import Compiler
 from polyak.training.engine import Engine
 from polyak.training.evaluation import Evaluator
 from polyak.training.host_loop import HostLoop
@@ -84,18 +85,23 @@ class Session:
             sizes = (options.eval_episodes, options.eval_max_steps)
             self._evaluators = [Evaluator(others, *sizes, Stream.SELECTION)] * len(seeds)
 
-        self._programs = Programs(Pipeline(algorithm, self.interface))
-        engine = Engine(self._programs.pipeline, warm_up=warm_up)
-        self._loop = (
-            HostLoop(engine, envs, seeds[0])
-            if isinstance(envs, HostEnvs)
-            else CompiledLoop(engine, envs, seeds)
-        )
+        recipe = self.plan.recipe(self.interface, warm_up) if isinstance(envs, HostEnvs) else None
+        compiler = Compiler(recipe)
+        with compiler.stopwatch.timing("compiling"):
+            self._programs = Programs(Pipeline(algorithm, self.interface))
+            engine = Engine(self._programs.pipeline, compiler, warm_up=warm_up)
+            self._loop = (
+                HostLoop(engine, envs, seeds[0])
+                if isinstance(envs, HostEnvs)
+                else CompiledLoop(engine, envs, seeds)
+            )
 
     def start_from(self, member: int, tensors: Mapping[str, np.ndarray]) -> None:
         """Begin with another run's weights."""
-        state = self._loop.read(member)
-        self._loop.write(member, state.replace(weights=transplant(state.weights, tensors)))
+        state = self._loop.residence.read(member)
+        self._loop.residence.write(
+            member, state.replace(weights=transplant(state.weights, tensors))
+        )
 
     def run(
         self,
@@ -133,15 +139,16 @@ class Session:
         deadline = math.inf if seconds is None else started + seconds
         with display(plan, recorders, deadline) as show:
             trainer.run(deadline, show)
-        return [_result(recorder) for recorder in recorders]
+        return [_result(recorder, loop.stopwatch.seconds) for recorder in recorders]
 
 
-def _result(recorder: Recorder) -> Run:
+def _result(recorder: Recorder, time_spent: dict[str, float]) -> Run:
     return Run(
         policy=recorder.policy,
         best_policy=recorder.best_policy,
         seed=recorder.seed,
         seconds=recorder.seconds,
+        time_spent=dict(time_spent),
         path=recorder.folder.path if recorder.folder else None,
         metrics=recorder.lines,
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from polyak.algorithms.auto import Auto
 from polyak.api import algorithms
 from polyak.api.algorithms import AlgorithmLike
 from polyak.api.loading import PathLike, find_checkpoint, stored_setup
@@ -97,11 +98,15 @@ def new_plan(
     """Check and resolve the arguments of `train`."""
     started = time.monotonic()
     found = algorithms.find(algorithm)
-    own, options = split_settings(settings, algorithms.class_of(found))
+    own, of_run = split_settings(settings, found)
     source = EnvSource(env).with_kwargs(env_kwargs)
+    chosen, options = algorithms.algorithm(found, **own), Options(**source.usual_options | of_run)
+    if isinstance(chosen, Auto):
+        chosen = chosen.choose(source.spec(options, options.subprocess))
     return Plan(
-        algorithm=algorithms.algorithm(found, **own),
-        options=Options(**source.usual_options | options),
+        algorithm=chosen,
+        chosen_by_auto=isinstance(found, Auto),
+        options=options,
         env=source,
         eval_env=None if eval_env is None else EnvSource(eval_env),
         callbacks=as_callbacks(callbacks),

@@ -16,8 +16,9 @@ def transplant(fresh: Weights, donor: Mapping[str, np.ndarray]) -> Weights:
     so related algorithms can start from each other. One that both have must match in full.
     """
     own = tensors.named(fresh)
-    if ("observations/mean" in own) != ("observations/mean" in donor):
-        raise SettingsError("normalize_observations must be as it was in the run to start from.")
+    for kind in ("observations", "rewards"):
+        if (f"{kind}/mean" in own) != (f"{kind}/mean" in donor):
+            raise SettingsError(f"normalize_{kind} must be as it was in the run to start from.")
     shared = _networks(own) & _networks(donor)
     if not shared:
         raise SettingsError("The run to start from has none of this algorithm's networks.")

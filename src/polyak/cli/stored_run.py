@@ -22,7 +22,7 @@ def stored_run_parser(command: str, description: str) -> Parser:
 def algorithm_settings(arguments: Sequence[str]) -> list[Setting]:
     """The settings of the algorithm of the run that the arguments begin with."""
     if own := peek(arguments, "algorithm"):
-        return list(describe(algorithms.class_of(algorithms.find(own))).values())
+        return list(algorithms.settings_of(algorithms.find(own)).values())
     if not arguments or arguments[0].startswith("-"):
         return []
     record = runs_in(arguments[0])[0].read_record()

@@ -21,6 +21,8 @@ def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
     for run in outcome.runs:
         print(_describe(run))
     first = outcome.runs[0]
+    spent = [f"{task} {seconds:,.1f} s" for task, seconds in first.time_spent.items()]
+    print(f"Time{f' of seed {first.seed}' if outcome.runs[1:] else ''}: {', '.join(spent)}.")
     assert first.path is not None
     record = RunFolder(first.path).read_record()
     code = _code_flags(record, typed)

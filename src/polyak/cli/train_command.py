@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from polyak.algorithms.auto import Auto
 from polyak.api import algorithms, training
 from polyak.cli.config import read_config
 from polyak.cli.flags import Parser
@@ -47,12 +48,12 @@ def run(arguments: Sequence[str], started: float) -> int:
     plan = dataclasses.replace(plan, started=started)
     first, count = plan.options.seed, plumbing["seeds"]
     seeds = None if count is None else list(range(first, first + count))
-    with _folder(plumbing["out"], f"{plan.algorithm.name}-{env.rpartition(':')[2]}") as out:
+    with _folder(plumbing["out"], f"{found.name}-{env.rpartition(':')[2]}") as out:
         outcome = training.start(plan, seeds, out, plumbing["init_from"])
     return summarise(outcome, out, config | typed | {"algorithm": name})
 
 
-def _parser(found: Algorithm | type[Algorithm] | None) -> Parser:
+def _parser(found: Algorithm | type[Algorithm] | Auto | None) -> Parser:
     parser = Parser(
         "train",
         "ALGORITHM ENV (--steps N | --max-seconds S) [flags]",
@@ -64,8 +65,10 @@ def _parser(found: Algorithm | type[Algorithm] | None) -> Parser:
     parser.add_env_kwargs()
     parser.add_settings("where", _PLUMBING, defaults=False)
     parser.add_settings("the run", describe(Options).values())
-    if found is not None:
-        declared = describe(algorithms.class_of(found)).values()
+    if isinstance(found, Auto):
+        parser.add_settings("overrides of auto's recipe", Auto.settings().values(), defaults=False)
+    elif found is not None:
+        declared = algorithms.settings_of(found).values()
         own = [dataclasses.replace(s, default=getattr(found, s.name, s.default)) for s in declared]
         parser.add_settings(found.name, own)
     return parser

@@ -46,14 +46,26 @@ class Algorithm(Settings, ABC):
     gamma: float = setting(0.99, "Discount factor.", UNIT, fixed=True)
     num_envs: int = setting(1, "Environments stepped side by side.", COUNT, fixed=True)
     learning_starts: int = setting(
-        1_000, "Steps of random actions before the first update.", Range(0, COUNT.high)
+        1_000, "Steps of warm-up before the first update.", Range(0, COUNT.high)
+    )
+    warm_up: Literal["uniform", "policy"] = setting(
+        "uniform", "Who acts in the warm-up: uniform noise, or the untrained exploring policy."
     )
     updates_per_step: float = setting(
         1.0, "Gradient updates per environment step, whatever num_envs is.", POSITIVE
     )
     updates_per_batch: int = setting(1, "Consecutive updates that share one batch.", COUNT)
+    overlap: bool = setting(
+        False,
+        "Choose each action before the round's updates rather than after, so that environments "
+        "step on another core while the learner works.",
+        fixed=True,
+    )
     normalize_observations: bool = setting(
         False, "Standardise observations by their running mean and variance.", fixed=True
+    )
+    normalize_rewards: bool = setting(
+        False, "Learn from rewards divided by their running root mean square.", fixed=True
     )
 
     @abstractmethod

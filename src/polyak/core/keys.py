@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt32
 
+from polyak.core.generator import GENERATOR
+
 
 class Stream(enum.IntEnum):
     """Independent uses of one seed. The numbers are part of the run format."""
@@ -31,8 +33,13 @@ def root(seed: int) -> UInt32[np.ndarray, "2"]:
 
 def derive(root: UInt32[Array, "2"], stream: Stream, counter: ArrayLike = 0) -> PRNGKeyArray:
     """The key for one use of one stream."""
-    key = jax.random.wrap_key_data(root, impl="threefry2x32")
+    key = jax.random.wrap_key_data(root, impl=GENERATOR)
     return jax.random.fold_in(jax.random.fold_in(key, int(stream)), counter)
+
+
+def standard(key: PRNGKeyArray) -> PRNGKeyArray:
+    """A key of JAX's default kind, for an environment: a few of JAX's samplers take no other."""
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")
 
 
 def episode_seed(seed: int, stream: Stream, env: int, episode: int) -> int:

@@ -10,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from polyak.core.arrays import select_rows
 from polyak.core.errors import EnvError, SettingsError
+from polyak.core.keys import standard
 from polyak.core.types import Step
 from polyak.envs.host import NAN_REMEDY
 from polyak.envs.inbox import EMPTY_MASK, blank_step
@@ -41,7 +42,7 @@ class JaxEnv:
 
     def start(self, key: PRNGKeyArray, count: int) -> tuple[Any, Step]:
         """Fresh states, and the step that begins their episodes."""
-        keys = jax.random.split(key, count)
+        keys = standard(jax.random.split(key, count))
         obs, state = jax.vmap(lambda k: self.env.reset(k, self._params))(keys)
         reset_obs, reset_mask = self._encode(obs, count)
         blank = jax.tree.map(jnp.asarray, blank_step(self.interface, count))
@@ -75,7 +76,9 @@ class JaxEnv:
     def _step_once(self, key: PRNGKeyArray, state: Any, actions: Array) -> tuple[Any, Step, dict]:
         count = len(actions)
         result = jax.vmap(lambda k, s, a: self.env.step(k, s, a, self._params))(
-            jax.random.split(key, count), state, self.interface.actions.decode(actions, jnp)
+            standard(jax.random.split(key, count)),
+            state,
+            self.interface.actions.decode(actions, jnp),
         )
         if len(result) != 6 or "final_observation" not in result[-1]:
             raise EnvError(

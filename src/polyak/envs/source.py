@@ -13,10 +13,12 @@ from gymnasium.vector import VectorEnv
 from polyak.core.code import label, source_hash
 from polyak.core.errors import EnvError, SettingsError
 from polyak.core.keys import Stream
+from polyak.core.types import Spec
 from polyak.envs import names
 from polyak.envs.autoreset import last_observations_kept
 from polyak.envs.copies import Copies
 from polyak.envs.host import HostEnvs
+from polyak.envs.interface import Interface
 from polyak.envs.jax_env import JaxEnv, is_jax_env
 from polyak.envs.options import EnvOptions
 from polyak.envs.remote import Remote
@@ -90,9 +92,8 @@ class EnvSource:
                 yield Copies(self.name, simulators, options, seed, stream, replayable=True)
                 return
             first = self.make(stack, count)
-            if is_jax_env(env := _without_params(first)):
-                params = first[1] if env is not first else getattr(env, "default_params", None)
-                yield JaxEnv(self.name, env, params, options)
+            if is_jax_env(_without_params(first)):
+                yield self._in_jax(first, options)
             elif isinstance(first, VectorEnv):
                 stack.enter_context(last_observations_kept(first))
                 yield Vector(self.name, first, options, seed, stream)
@@ -100,6 +101,16 @@ class EnvSource:
                 envs = [first, *(self.make(stack) for _ in range(count - 1) if self.can_copy)]
                 simulators = list(map(Local, envs))
                 yield Copies(self.name, simulators, options, seed, stream, replayable=self.can_copy)
+
+    def spec(self, options: EnvOptions, subprocess: bool = False) -> Spec:
+        """What an agent would know of it, found without resetting it."""
+        with contextlib.ExitStack() as stack:
+            env = self._remote(stack).env if subprocess else self.make(stack)
+            if not subprocess and is_jax_env(_without_params(env)):
+                return self._in_jax(env, options).interface.spec
+            single = "single_" if isinstance(env, VectorEnv) else ""
+            spaces = (getattr(env, f"{single}{kind}_space") for kind in ("observation", "action"))
+            return Interface(*spaces, options=options).spec  # type: ignore[misc]
 
     def make(self, stack: contextlib.ExitStack, count: int = 1) -> Any:
         """The environment itself, which `stack` closes if it is new. `count` sizes a pool."""
@@ -121,6 +132,11 @@ class EnvSource:
             stack.callback(self._lent.remove, env)
             stack.callback(getattr(env, "close", lambda: None))
         return env
+
+    def _in_jax(self, made: Any, options: EnvOptions) -> JaxEnv:
+        env = _without_params(made)
+        params = made[1] if env is not made else getattr(env, "default_params", None)
+        return JaxEnv(self.name, env, params, options)
 
     def _remote(self, stack: contextlib.ExitStack) -> Simulator:
         if self.is_instance:

@@ -1,11 +1,16 @@
 """Layers that take whole batches, with weights laid out as `x @ weight`."""
 
+from functools import partial
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak.core.types import stored
+
+Rows = Float[Array, "rows size"]
+Row = Float[Array, " size"]
 
 ACTIVATIONS = {
     "relu": jax.nn.relu,
@@ -14,10 +19,6 @@ ACTIVATIONS = {
     "gelu": jax.nn.gelu,
     "silu": jax.nn.silu,
 }
-
-
-def _like(vector: Float[Array, " size"], x: Float[Array, "*batch size"]) -> Array:
-    return jnp.broadcast_to(vector, x.shape)
 
 
 class Linear(eqx.Module):
@@ -46,6 +47,35 @@ class LayerNorm(eqx.Module):
         self.scale, self.bias = jnp.ones(size, jnp.float32), jnp.zeros(size, jnp.float32)
 
     def __call__(self, x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
-        centred = x - x.mean(-1, keepdims=True)
-        unit = centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + 1e-5)
-        return unit * _like(self.scale, x) + _like(self.bias, x)
+        return _normalised(x.reshape(-1, x.shape[-1]), self.scale, self.bias).reshape(x.shape)
+
+
+# On a CPU, XLA sums along an axis in two slow kernels, and multiplies by a vector in one quick one.
+# So the layer's sums are written as products, and its gradient by hand, which needs fewer of them.
+
+
+@jax.custom_vjp
+def _normalised(x: Rows, scale: Row, bias: Row) -> Rows:
+    return _forward(x, scale, bias)[0]
+
+
+def _forward(x: Rows, scale: Row, bias: Row) -> tuple[Rows, tuple[Array, ...]]:
+    centred = x - _row_means(x, jnp.ones_like(scale))
+    inverse_std = jax.lax.rsqrt(_row_means(centred**2, jnp.ones_like(scale)) + 1e-5)
+    unit = centred * inverse_std
+    return unit * scale[None] + bias[None], (unit, inverse_std, scale)
+
+
+def _backward(kept: tuple[Array, ...], grad: Rows) -> tuple[Rows, Row, Row]:
+    unit, inverse_std, scale = kept
+    along_unit, ones = grad * unit, jnp.ones(len(grad), grad.dtype)
+    of_x = grad * scale[None] - _row_means(grad, scale) - unit * _row_means(along_unit, scale)
+    return inverse_std * of_x, _product(ones, along_unit), _product(ones, grad)
+
+
+def _row_means(x: Rows, weight: Row) -> Float[Array, "rows 1"]:
+    return _product(x, weight / len(weight))[:, None]
+
+
+_product = partial(jnp.dot, precision="highest")  # a GPU would otherwise round to 10 bits
+_normalised.defvjp(_forward, _backward)

@@ -142,7 +142,8 @@ class Buffer:
             rank = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
             env = jnp.zeros_like(rank)
             if self.layout.envs > 1:
-                env = jnp.searchsorted(ends, rank, side="right").astype(jnp.int32)
+                method = "compare_all" if self.layout.envs <= 32 else "scan_unrolled"  # no loop
+                env = jnp.searchsorted(ends, rank, side="right", method=method).astype(jnp.int32)
             return env, (first - (ends - usable))[env] + rank
 
         def is_opening(places: tuple[Array, Array]) -> Bool[Array, " batch"]:

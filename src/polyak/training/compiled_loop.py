@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from polyak.core.errors import EnvError, diverged
 from polyak.core.keys import Stream, derive
+from polyak.core.packing import repeat
 from polyak.core.types import Struct, stored
 from polyak.envs.episodes import Episode
 from polyak.envs.jax_env import JaxEnv, explain_fault, fault_codes
@@ -50,7 +51,7 @@ class CompiledLoop(Loop):
         self._env = env
         self._collect = jax.jit(self._collect_round)  # traced once, for its shapes and its use
         super().__init__(engine, seeds)
-        self._rounds = self._program(self._many_rounds)
+        self._rounds = self._program("rounds", self._many_rounds)
         self._capacity = max(min(_MOST_ROUNDS, _MOST_STEPS // engine.envs), 1)
         self._pace, self._learning = 1, False
 
@@ -66,8 +67,7 @@ class CompiledLoop(Loop):
         batches = self._plan(1 if self.watcher else -(-(stop_at - self.steps) // envs))
         padded = np.zeros(self._capacity, np.int32)
         padded[: len(batches)] = batches
-        self._state, log = self._rounds(self._state, padded, np.int32(len(batches)))
-        logs = self._members(log)
+        logs = self._members(self._rounds(padded, np.int32(len(batches))))
         for own in logs:
             self._refuse_faults(own)
         self.steps += len(batches) * envs
@@ -127,11 +127,12 @@ class CompiledLoop(Loop):
         def one_round(index: Array, carried: tuple[RunState, _Log]) -> tuple[RunState, _Log]:
             state, entry = self._collect(carried[0])
             log = jax.tree.map(lambda column, x: column.at[index].set(x), carried[1], entry)
-            return self._respond(state, batches[index]), log
+            # A watched loop responds from Python.
+            return state if self.watcher else self.engine.respond(state, batches[index]), log
 
         entry = jax.eval_shape(self._collect, state)[1]
         log = jax.tree.map(lambda x: jnp.zeros((len(batches), *x.shape), x.dtype), entry)
-        return jax.lax.fori_loop(0, rounds, one_round, (state, log))
+        return repeat(rounds, one_round, (state, log))
 
 
 def _episodes(log: _Log) -> list[Episode]:

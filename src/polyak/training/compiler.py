@@ -1,16 +1,22 @@
-"""How the loops' programs meet the machine: compiler options, and whether the state fits."""
+"""From the loops' functions to executables, with as little tracing and compiling as can be."""
 
 import contextlib
 import functools
-import math
-import os
+import json
+import pickle
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
+from jax.experimental import serialize_executable
 
-from polyak.core.errors import SettingsError
+from polyak.training import cache
+from polyak.training.stopwatch import Stopwatch
+
+_CPU_OPTIONS = {
+    # XLA's YNNPACK fusions cost more to enter than they save on matrices of these sizes.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
 
 
 def compiled(function: Callable, *, donate: bool = False) -> Callable:
@@ -18,38 +24,69 @@ def compiled(function: Callable, *, donate: bool = False) -> Callable:
     return jax.jit(function, donate_argnums=(0,) if donate else (), compiler_options=_options())
 
 
+class Compiler:
+    """Makes the programs of one run, through the cache on disk.
+
+    A `recipe` is text that, with Polyak's own source, decides all that will be traced. With one,
+    a cached program is found without tracing. The user's code could depend on anything, so a run
+    that has some has no recipe: it is traced, and found by the result.
+    """
+
+    def __init__(self, recipe: str | None = None, stopwatch: Stopwatch | None = None) -> None:
+        self.stopwatch, self._recipe = stopwatch or Stopwatch(), recipe
+
+    def program(self, name: str, function: Callable, *, donate: bool = False) -> Callable:
+        """`function`, compiled on its first call. Later calls must have the same shapes."""
+        executable = None
+
+        def call(*arguments: Any) -> Any:
+            nonlocal executable
+            if executable is None:
+                with self.stopwatch.timing("compiling"):
+                    executable = self._executable(
+                        name, compiled(function, donate=donate), arguments
+                    )
+            return executable(*arguments)
+
+        return call
+
+    def fact(self, name: str, find: Callable[[], Any]) -> Any:
+        """A plain value that takes tracing to find."""
+        description = repr((self._recipe, name))
+        if self._recipe and (known := cache.read(description)):
+            return json.loads(known)
+        found = find()
+        if self._recipe:
+            cache.write(description, json.dumps(found).encode())
+        return found
+
+    def _executable(self, name: str, jitted: Any, arguments: tuple) -> jax.stages.Compiled:
+        lower = functools.cache(lambda: jitted.lower(*arguments))
+        inputs = jax.tree.structure((arguments, {}))
+        shapes = [str(jax.typeof(x)) for x in jax.tree.leaves(arguments)]
+        traced = self._recipe or (lower().as_text(), str(lower().out_tree))
+        description = repr((traced, name, shapes, _options()))
+        # Programs that call back into Python, for one, can be neither stored nor loaded.
+        with contextlib.suppress(Exception):
+            if stored := cache.read(description):
+                data, outputs = pickle.loads(stored)
+                return serialize_executable.deserialize_and_load(
+                    data, inputs, outputs, execution_devices=jax.local_devices()[:1]
+                )
+        executable = lower().compile()
+        with contextlib.suppress(Exception):
+            data, _, outputs = serialize_executable.serialize(executable)
+            cache.write(description, pickle.dumps((data, outputs)))
+        return executable
+
+
 @functools.cache
 def _options() -> dict[str, Any]:
     """Options for our programs alone: a library must not change its host's JAX settings."""
     if jax.default_backend() != "cpu":
         return {}
-    # XLA's YNNPACK fusions cost more to enter than they save on matrices of these sizes. The
-    # option is experimental, so a JAX that does not know it goes without.
-    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
     try:
-        jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
-    except jax.errors.JaxRuntimeError:
+        jax.jit(lambda x: x, compiler_options=_CPU_OPTIONS).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:  # they are experimental, and this JAX does not know them
         return {}
-    return options
-
-
-def require_memory(template: Any, copies: int) -> None:
-    """Refuse a state that cannot fit, before any of it is allocated."""
-    leaves = jax.tree.leaves(template)
-    needed = copies * sum(math.prod(x.shape) * x.dtype.itemsize for x in leaves)
-    if needed > (limit := _memory_limit()):
-        seeds = f" or train fewer than {copies} seeds at once" if copies > 1 else ""
-        raise SettingsError(
-            f"The replay buffer and networks would take {needed / 1e9:,.1f} GB, but this "
-            f"{jax.default_backend().upper()} has {limit / 1e9:,.1f} GB. Lower buffer_size{seeds}."
-        )
-
-
-def _memory_limit() -> float:
-    limits = [(jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)]
-    if jax.default_backend() == "cpu":
-        with contextlib.suppress(AttributeError, ValueError):  # not on Windows
-            limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        with contextlib.suppress(OSError, ValueError):  # only in a container with a limit
-            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
+    return _CPU_OPTIONS

@@ -14,11 +14,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 from polyak.core.agent import Carry, TDErrors
 from polyak.core.arrays import largest_over_seeds, select_rows
 from polyak.core.keys import Stream, derive
+from polyak.core.packing import repeat
 from polyak.core.types import Actions, Batch, Clock, Mask, Metrics, Step, Struct, stored
 from polyak.envs.inbox import blank_step
 from polyak.replay.buffer import Buffer, ReplayState
 from polyak.replay.frames import Frames
 from polyak.replay.ring import Row
+from polyak.training.compiler import Compiler
 from polyak.training.pipeline import Pipeline, Weights
 
 
@@ -58,9 +60,12 @@ class RunState(Struct):
 class Engine:
     """Joins a pipeline to a replay buffer."""
 
-    def __init__(self, pipeline: Pipeline, *, warm_up: bool = True) -> None:
+    def __init__(
+        self, pipeline: Pipeline, compiler: Compiler | None = None, *, warm_up: bool = True
+    ) -> None:
         """Without `warm_up`, the policy acts from the first step: it has been trained before."""
         self.pipeline, self.algorithm = pipeline, pipeline.algorithm
+        self.compiler = compiler or Compiler()
         self.envs = self.algorithm.num_envs
         interface, needs = pipeline.interface, self.algorithm.needs()
         self._stacker = interface.stacker
@@ -68,7 +73,8 @@ class Engine:
         bulky = self._stacker.depth > 1 or interface.spec.images
         frames = Frames(self._stacker.depth) if bulky and needs.batch_size else None
         self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
-        self._random_steps = self.algorithm.learning_starts if warm_up else 0
+        uniform = warm_up and self.algorithm.warm_up == "uniform"
+        self._random_steps = self.algorithm.learning_starts if uniform else 0
         self._update = jax.jit(pipeline.update)  # so that it is traced only once
 
     def init(self, root: UInt32[Array, "2"]) -> RunState:
@@ -84,7 +90,8 @@ class Engine:
             state = self._without_totals(root)
             return self.update(state, self.draw(state)[0])[2]
 
-        return sorted(jax.eval_shape(metrics, np.zeros(2, np.uint32)))
+        root = np.zeros(2, np.uint32)
+        return self.compiler.fact("metrics", lambda: sorted(jax.eval_shape(metrics, root)))
 
     def in_lockstep(self, state: RunState) -> RunState:
         """Tell `vmap` that all seeds have the same counters, so that branches stay branches."""
@@ -97,7 +104,8 @@ class Engine:
             derive(state.root, Stream.STORE, counters.rounds)
         )
         ended = step.terminated | step.truncated
-        replay = self.buffer.add(state.replay, self._row(acting, step, extras_key), step.valid)
+        row = self._row(acting, step, extras_key)
+        replay = self.buffer.add(state.replay, row, step.valid)
         mask, carry = select_rows(
             ended,
             (step.reset_mask, agent.start_episodes(episode_key, self.envs)),
@@ -106,10 +114,16 @@ class Engine:
         obs = self._stacker.after(acting.obs, step)
         return state.replace(
             counters=counters.replace(rounds=counters.rounds + 1, steps=counters.steps + taken),
-            weights=self.pipeline.observe(state.weights, acting.obs, step.valid),
+            weights=self.pipeline.observe(state.weights, row.obs, row.reward, step.valid),
             replay=self.buffer.end_episodes(replay, ended),
             acting=Acting(obs, mask, acting.action, carry),
         )
+
+    def respond(self, state: RunState, batches: Int[Array, ""]) -> RunState:
+        """The rest of a round, once its step is stored."""
+        if self.algorithm.overlap:
+            return self.learn(self.choose(state), batches)
+        return self.choose(self.learn(state, batches))
 
     def learn(self, state: RunState, batches: Int[Array, ""]) -> RunState:
         """Draw and learn from a number of batches, if there are rows to learn from."""
@@ -122,9 +136,9 @@ class Engine:
                 return self.feed_back(state, slots, errors)
 
             repeats = self.algorithm.updates_per_batch
-            return jax.lax.fori_loop(0, repeats, one_update, state, unroll=repeats == 1)
+            return one_update(0, state) if repeats == 1 else repeat(repeats, one_update, state)
 
-        return jax.lax.fori_loop(0, jnp.where(self.ready(state), batches, 0), one_batch, state)
+        return repeat(jnp.where(self.ready(state), batches, 0), one_batch, state)
 
     def ready(self, state: RunState) -> Array:
         """Whether there are rows to learn from, for every seed that trains side by side."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -16,13 +17,19 @@ from polyak.training.loop import Loop, with_action
 
 
 class HostLoop(Loop):
-    """Each call stores the last step, learns, and returns the next action."""
+    """Each call stores the last step, learns, and returns the next action.
+
+    With `overlap`, learning is a second call that nobody waits for. JAX runs it on another thread
+    while the environments step, and the next round queues behind it, so the order is fixed.
+    """
 
     def __init__(self, engine: Engine, envs: HostEnvs, seed: int) -> None:
         super().__init__(engine, [seed])
         self._envs = envs
-        self._round = self._program(self._one_round)
-        self._orders = np.zeros(2, np.int32)
+        self._round = self._program("round", self._whole_round)
+        self._act = self._program("act", lambda *x: with_action(engine.choose(self._absorb(*x))))
+        self._learn = self._program("learn", lambda state, due: (engine.learn(state, due), None))
+        self._store = self._program("store", lambda *x: (self._absorb(*x), None))
         self._action = np.empty(0)
 
     @property
@@ -38,19 +45,21 @@ class HostLoop(Loop):
         while self.steps < stop_at:
             if continuous and np.isnan(self._action).any():
                 raise diverged(self.steps)
-            self.salvage = episodes
+            self.salvage, began = episodes, time.monotonic()
             episodes += self._envs.step(self._action)
+            self.stopwatch.seconds["environment"] += time.monotonic() - began
             self.salvage = None
             self._cross()
             if (by_episode and episodes) or time.monotonic() >= until:
                 break
+        jax.block_until_ready(self.residence.state.gauges)  # so that learning is timed as such
         return [episodes]
 
     def outside_state(self) -> dict[str, np.ndarray]:
         return self._envs.snapshot()
 
     def reenter(self, steps: int, outside: Mapping[str, np.ndarray]) -> bool:
-        acting = self.read(0).acting
+        acting = self.residence.read(0).acting
         self.steps = self._envs.steps = steps
         self._action = acting.action  # type: ignore[assignment]
         if self._envs.restore(outside, self._envs.interface.stacker.newest(acting.obs)):
@@ -62,14 +71,20 @@ class HostLoop(Loop):
     def _cross(self) -> None:
         before, self.steps = self.steps, self._envs.steps
         batches = self.schedule.batches(before, self.steps)
-        self._orders[:] = self.steps - before, batches
-        self._state, action = self._round(self._state, self._envs.inbox.packed, self._orders)
+        step, orders = self._envs.inbox.packed, np.array([self.steps - before, batches], np.int32)
         # Waiting for the action also means that the inbox is free to be overwritten.
-        self._action = np.array(action)
         if self.watcher:
+            self._store(step, orders)
             self._action = np.array(self._respond_watched(self.watcher, batches))
+        elif self.engine.algorithm.overlap:
+            action = self._act(step, orders)
+            self._learn(np.int32(batches))
+            self._action = np.array(action)
+        else:
+            self._action = np.array(self._round(step, orders))
 
-    def _one_round(self, state: RunState, step: Packed, orders: Array) -> tuple[RunState, Array]:
-        taken, batches = orders
-        state = self.engine.absorb(state, self._envs.inbox.packer.unpack(step), taken)
-        return with_action(self._respond(state, batches))
+    def _absorb(self, state: RunState, step: Packed, orders: Array) -> RunState:
+        return self.engine.absorb(state, self._envs.inbox.packer.unpack(step), orders[0])
+
+    def _whole_round(self, state: RunState, step: Packed, orders: Array) -> tuple[RunState, Array]:
+        return with_action(self.engine.respond(self._absorb(state, step, orders), orders[1]))

@@ -13,24 +13,28 @@ _LARGEST_NORMALISED = 10.0
 
 
 class Statistics(Struct):
-    """The running mean and variance of the plain numbers in the observations."""
+    """The running mean and variance of some numbers."""
 
     count: Int[Array, ""] = stored("count")
     mean: Float[Array, " numbers"] = stored("mean")
     variance: Float[Array, " numbers"] = stored("variance")
 
 
-def no_statistics(observations: Observations) -> Statistics:
+def no_statistics(size: int) -> Statistics:
     """Statistics that change nothing."""
-    size = sum(math.prod(part.shape) for part in observations.parts if part.kind == "numbers")
     return Statistics(jnp.int32(0), jnp.zeros(size, jnp.float32), jnp.ones(size, jnp.float32))
 
 
+def count_numbers(observations: Observations) -> int:
+    """The length of `plain_numbers`."""
+    return sum(math.prod(part.shape) for part in observations.parts if part.kind == "numbers")
+
+
 def observe(
-    observations: Observations, old: Statistics, obs: Observation, valid: Bool[Array, " rows"]
+    old: Statistics, x: Float[Array, "rows numbers"], valid: Bool[Array, " rows"]
 ) -> Statistics:
     """Merge the valid rows into the statistics (Chan et al. 1979)."""
-    x, rows = _numbers(observations, obs), valid[:, None]
+    rows = valid[:, None]
     added = valid.sum(dtype=jnp.int32)
     mean = jnp.where(rows, x, 0.0).sum(0) / jnp.maximum(added, 1)
     variance = jnp.where(rows, (x - mean[None]) ** 2, 0.0).sum(0) / jnp.maximum(added, 1)
@@ -42,11 +46,17 @@ def observe(
     )
 
 
+def root_mean_square(statistics: Statistics) -> Float[Array, ""]:
+    """Of a single number; 1 for as long as it has only been 0."""
+    size = jnp.sqrt(statistics.mean[0] ** 2 + statistics.variance[0])
+    return jnp.where(size > 0, size, 1.0)
+
+
 def as_inputs(
     observations: Observations, statistics: Statistics | None, obs: Observation
 ) -> Inputs:
     """One vector of the numbers and then the one-hot codes; with images, `(vector, *images)`."""
-    numbers = _numbers(observations, obs)
+    numbers = plain_numbers(observations, obs)
     if statistics is not None:
         mean, variance = (
             jnp.broadcast_to(x, numbers.shape) for x in (statistics.mean, statistics.variance)
@@ -68,7 +78,8 @@ def _flat(part: Part, array: Array) -> Array:
     return array.reshape(*array.shape[: array.ndim - len(part.shape)], -1)
 
 
-def _numbers(observations: Observations, obs: Observation) -> Float[Array, "*batch numbers"]:
+def plain_numbers(observations: Observations, obs: Observation) -> Float[Array, "*batch numbers"]:
+    """The parts that are neither categories nor images, as one vector."""
     pairs = zip(observations.parts, jax.tree.leaves(obs), strict=True)
     flat = [_flat(part, x)[..., : None if part.kind == "numbers" else 0] for part, x in pairs]
     return jnp.concatenate([x.astype(jnp.float32) for x in flat], -1)

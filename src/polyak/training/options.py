@@ -8,6 +8,7 @@ from polyak.envs.options import EnvOptions
 
 MOST_STEPS = 2_000_000_000  # counters on the device are int32
 AUTOMATIC_EVAL_PERIOD = 5_000
+AUTOMATIC_EVAL_SHARE = 0.03
 CHECKPOINT_SECONDS = 30.0
 
 
@@ -27,7 +28,8 @@ class Options(EnvOptions):
     eval_every: Literal["auto"] | int | None = setting(
         "auto",
         f"Steps between evaluations; 0 or off for none. auto is {AUTOMATIC_EVAL_PERIOD:,} if the "
-        "run has a folder or an eval_env, and otherwise none.",
+        "run has a folder or an eval_env, leaving out those that would take evaluation past "
+        f"{AUTOMATIC_EVAL_SHARE:.0%} of the time.",
         Range(0, COUNT.high),
     )
     eval_episodes: int = setting(10, "Episodes in each evaluation.", COUNT)

@@ -11,7 +11,8 @@ from polyak.core import tensors
 from polyak.core.errors import RunFolderError
 from polyak.replay.ring import Layout
 from polyak.runs.checkpoints import Checkpoints, Manifest, Segment
-from polyak.training.loop import Loop, with_rows
+from polyak.training.loop import Loop
+from polyak.training.residence import with_rows
 
 _OUTSIDE = "episode/"
 _BLOCK_BYTES, _BLOCKS_IN_SEGMENT = 2**20, 32
@@ -22,6 +23,7 @@ class Archiver:
 
     def __init__(self, loop: Loop, member: int, checkpoints: Checkpoints) -> None:
         self._loop, self._member, self._checkpoints = loop, member, checkpoints
+        self._home = loop.residence
         self._layout: Layout = loop.engine.buffer.layout
         self._segments: list[Segment] = []
         self._rows = loop.template.replay.ring.rows
@@ -31,7 +33,7 @@ class Archiver:
 
     def save(self, **progress: Any) -> None:
         """Write a checkpoint. Of replay, only the rows that are new since the last."""
-        state, store = self._loop.read(self._member), self._checkpoints
+        state, store = self._home.read(self._member), self._checkpoints
         count = np.asarray(state.replay.ring.count)
         oldest = self._layout.oldest(count)
         segments = [segment for segment in self._segments if (segment.stop > oldest).any()]
@@ -65,7 +67,7 @@ class Archiver:
             saved["totals"] = np.zeros(template.totals.shape, np.float32)
         state = tensors.filled(template.replace(weights=None), saved)
         weights = tensors.filled(template.weights, store.read_tensors(manifest.weights))
-        self._loop.write(self._member, state.replace(weights=weights))
+        self._home.write(self._member, state.replace(weights=weights))
         for segment in manifest.segments:
             self._write(segment)
         self._segments = list(manifest.segments)
@@ -90,7 +92,7 @@ class Archiver:
 
     def _read(self, start: np.ndarray, stop: np.ndarray) -> dict[str, np.ndarray]:
         slots = self._slots(start, stop)
-        blocks = [self._loop.read_rows(self._member, block) for block in self._blocks(slots)]
+        blocks = [self._home.read_rows(self._member, block) for block in self._blocks(slots)]
         return tensors.named(jax.tree.map(lambda *x: np.concatenate(x)[: len(slots)], *blocks))
 
     def _write(self, segment: Segment) -> None:
@@ -104,4 +106,4 @@ class Archiver:
         columns, structure = jax.tree.flatten(tensors.filled(like, saved))
         slots = self._blocks(self._slots(segment.start, segment.stop), fill=self._layout.slots)
         for block, *rows in zip(slots, *map(self._blocks, columns), strict=True):
-            self._loop.write_rows(self._member, block, jax.tree.unflatten(structure, rows))
+            self._home.write_rows(self._member, block, jax.tree.unflatten(structure, rows))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from polyak.core import keys
 from polyak.core.agent import Carry, TDErrors
 from polyak.core.algorithm import Algorithm
 from polyak.core.packing import Packer
@@ -29,6 +30,7 @@ class Weights(Struct):
 
     agent: Any = stored("")
     statistics: inputs.Statistics | None = stored("observations")
+    rewards: inputs.Statistics | None = stored("rewards")
 
 
 class Pipeline:
@@ -38,23 +40,36 @@ class Pipeline:
         self.algorithm, self.interface = algorithm, interface
         self.agent = algorithm.build(interface.spec)
         self.init = jax.jit(self._init)
-        self.template: Weights = jax.eval_shape(self.init, jax.eval_shape(jax.random.key, 0))
+        key = jax.eval_shape(lambda root: keys.derive(root, keys.Stream.INIT), keys.root(0))
+        self.template: Weights = jax.eval_shape(self.init, key)
         """The shapes and types of the weights."""
         self.packer = Packer(self.template)
 
     def _init(self, key: PRNGKeyArray) -> Weights:
-        normalize = self.algorithm.normalize_observations
-        statistics = inputs.no_statistics(self.interface.observations) if normalize else None
+        algorithm, numbers = self.algorithm, inputs.count_numbers(self.interface.observations)
         # Python scalars are weakly typed, which would make the first update compile twice.
         agent = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), self.agent.init(key))
-        return Weights(agent, statistics)
+        return Weights(
+            agent,
+            inputs.no_statistics(numbers) if algorithm.normalize_observations else None,
+            inputs.no_statistics(1) if algorithm.normalize_rewards else None,
+        )
 
-    def observe(self, weights: Weights, obs: Observation, valid: Bool[Array, " rows"]) -> Weights:
-        """Move the observation statistics, unless a fixed teacher depends on them."""
-        if weights.statistics is None or self.algorithm.source_run() is not None:
+    def observe(
+        self,
+        weights: Weights,
+        obs: Observation,
+        reward: Float[Array, " rows"],
+        valid: Bool[Array, " rows"],
+    ) -> Weights:
+        """Move the statistics, unless a fixed teacher depends on them."""
+        if self.algorithm.source_run() is not None:
             return weights
-        moved = inputs.observe(self.interface.observations, weights.statistics, obs, valid)
-        return weights.replace(statistics=moved)
+        numbers = inputs.plain_numbers(self.interface.observations, obs)
+        return weights.replace(
+            statistics=weights.statistics and inputs.observe(weights.statistics, numbers, valid),
+            rewards=weights.rewards and inputs.observe(weights.rewards, reward[:, None], valid),
+        )
 
     def act(
         self, weights: Weights, obs: Observation, mask: Mask, companion: str | None = None
@@ -79,7 +94,8 @@ class Pipeline:
 
     def value(self, weights: Weights, obs: Observation, action: Actions) -> Float[Array, " batch"]:
         """Q(s, a)."""
-        return self.agent.value(weights.agent, self._inputs(weights, obs), action)
+        value = self.agent.value(weights.agent, self._inputs(weights, obs), action)
+        return value * _reward_unit(weights)
 
     def update(
         self, weights: Weights, key: PRNGKeyArray, batch: Batch, clock: Clock
@@ -94,9 +110,14 @@ class Pipeline:
         return inputs.as_inputs(self.interface.observations, weights.statistics, obs)
 
     def _prepared(self, weights: Weights, batch: Batch) -> Batch:
+        batch = batch.replace(reward=batch.reward / _reward_unit(weights))
         return batch.replace(
             obs=self._inputs(weights, batch.obs),
             next_obs=self._inputs(weights, batch.next_obs),
             to_end=batch.to_end and self._prepared(weights, batch.to_end),
             raw=batch,
         )
+
+
+def _reward_unit(weights: Weights) -> Float[Array, ""] | float:
+    return 1.0 if weights.rewards is None else inputs.root_mean_square(weights.rewards)

@@ -7,15 +7,17 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from polyak.core.errors import PolyakWarning, diverged
+from polyak.core.packing import Packed
 from polyak.envs.episodes import Episode
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.training.callbacks import Callback, LiveRun
 from polyak.training.evaluation import Evaluation, Evaluator
-from polyak.training.loop import Glance, Loop
+from polyak.training.loop import Loop
 from polyak.training.persistence import Archiver
 from polyak.training.policy import Policy, Programs
 
@@ -54,8 +56,11 @@ class Recorder(LiveRun):
 
     @property
     def policy(self) -> Policy:
-        glance = self._glance()
-        return Policy(self._programs, glance.weights, self.steps, int(glance.updates))
+        return Policy(self._programs, jax.device_put(self._weights()), self.steps, self.updates)
+
+    @property
+    def updates(self) -> int:
+        return int(self._loop.residence.gauges(self._member)[0].updates)
 
     @property
     def envs(self) -> list[Any]:
@@ -99,7 +104,8 @@ class Recorder(LiveRun):
 
     def summarise(self) -> None:
         """Put the means since the last summary on this step's line."""
-        sums, counts = np.asarray(self._glance().totals).tolist()
+        self._weights()
+        sums, counts = self._loop.residence.gauges(self._member)[1].tolist()
         totals = zip(self._loop.engine.metric_names, sums, counts, strict=True)
         self._line |= {f"train/{name}": total / count for name, total, count in totals if count}
         self._line["episodes"] = self._sums.get("return", (0, 0))[1]
@@ -142,7 +148,7 @@ class Recorder(LiveRun):
     def save(self) -> None:
         """Write a checkpoint, if the run has a folder and its weights are sound."""
         if self.folder and self._archiver:
-            self._glance()
+            self._weights()
             sums = {name: total for name, total in self._sums.items() if math.isfinite(total[0])}
             self._archiver.save(
                 seconds=self.seconds, log_bytes=self.folder.metrics.sync(), pending_metrics=sums
@@ -168,8 +174,9 @@ class Recorder(LiveRun):
         self._line |= {name: total / count for name, (total, count) in self._sums.items()}
         self._sums = {}
 
-    def _glance(self) -> Glance:
-        glance = self._loop.glance(self._member)
-        if not glance.finite:
+    def _weights(self) -> Packed:
+        """A copy of the weights. It is here that divergence is noticed."""
+        weights = self._loop.residence.weights(self._member)
+        if not all(np.isfinite(array).all() for array in weights):
             raise diverged(self.steps)
-        return glance
+        return weights

@@ -12,14 +12,16 @@ from polyak.envs.episodes import Episode
 from polyak.training.callbacks import Callback, UpdateResult, overrides
 from polyak.training.evaluation import Evaluator, OutOfTimeError
 from polyak.training.loop import Loop
-from polyak.training.options import CHECKPOINT_SECONDS, MOST_STEPS, Options
+from polyak.training.options import AUTOMATIC_EVAL_SHARE, CHECKPOINT_SECONDS, MOST_STEPS, Options
 from polyak.training.recorder import Recorder
 from polyak.training.schedule import is_due, next_due
 from polyak.training.signals import StopSignals
+from polyak.training.stopwatch import Task
 
 Ending = Literal["steps", "time", "callback", "signal"]
 
 _SLICE_SECONDS = 0.2  # how long a signal, the deadline or the progress bar may have to wait
+_FREE_EVAL_SECONDS = 1.0  # so that a short run is evaluated at all
 _GRACE_SECONDS = 3.0  # how far past the deadline an evaluation may run before it is dropped
 
 
@@ -45,7 +47,7 @@ class Trainer:
         rate = loop.engine.algorithm.updates_per_step
         self._budget = options.steps or int(MOST_STEPS / max(rate, 1))
         self._deadline = math.inf
-        self._durations = {"evaluate": 0.0, "save": 0.0}
+        self._durations = {"evaluation": 0.0, "saving": 0.0}
         self._saved_at = time.monotonic()
 
     def run(self, deadline: float, show: Callable[[], None]) -> Ending:
@@ -63,7 +65,7 @@ class Trainer:
 
     def save(self, *, quietly: bool = False) -> None:
         """Write a checkpoint of every seed, and unless `quietly` tell the callbacks."""
-        with self._timed("save"):
+        with self._timed("saving"):
             for recorder in self._recorders:
                 recorder.save()
         self._saved_at = time.monotonic()
@@ -83,7 +85,8 @@ class Trainer:
         watched = self._loop.watcher is not None  # then a callback may want to stop at any round
         until = min(time.monotonic() + (0 if watched else _SLICE_SECONDS), self._deadline)
         try:
-            episodes = self._loop.advance(stop_at, until, by_episode=self._by_episode)
+            with self._loop.stopwatch.timing("learning"):
+                episodes = self._loop.advance(stop_at, until, by_episode=self._by_episode)
         except Exception:
             if self._loop.salvage is not None:
                 # The environment failed and the learner is intact. The failure is what matters.
@@ -102,7 +105,7 @@ class Trainer:
         """Do what has fallen due, and all that is left to do if the run ends here."""
         options, steps = self._options, self._loop.steps
         summarised = is_due(options.log_every, before, steps)
-        evaluated = is_due(self._eval_every, before, steps)
+        evaluated = is_due(self._eval_every, before, steps) and self._can_afford_evaluation()
         self._report(summarise=summarised, evaluate=evaluated)
         if ending := self._ending():
             self._report(summarise=not summarised, evaluate=not evaluated)
@@ -121,11 +124,16 @@ class Trainer:
         if summarise:
             for recorder in self._recorders:
                 recorder.summarise()
-            self._loop.clear_totals()
+            self._loop.residence.clear_totals()
         if evaluate and self._evaluators and not self._must_stop():
-            with self._timed("evaluate"), contextlib.suppress(OutOfTimeError):
+            with self._timed("evaluation"), contextlib.suppress(OutOfTimeError):
                 for recorder, evaluator in zip(self._recorders, self._evaluators, strict=True):
                     recorder.evaluate(evaluator, self._must_stop)
+
+    def _can_afford_evaluation(self) -> bool:
+        seconds = self._loop.stopwatch.seconds
+        allowed = _FREE_EVAL_SECONDS + AUTOMATIC_EVAL_SHARE * sum(seconds.values())
+        return self._options.eval_every != "auto" or seconds["evaluation"] <= allowed
 
     def _ending(self) -> Ending | None:
         if self._signals.received:
@@ -142,7 +150,8 @@ class Trainer:
         return bool(self._signals.received) or time.monotonic() > self._deadline + _GRACE_SECONDS
 
     @contextlib.contextmanager
-    def _timed(self, task: str) -> Iterator[None]:
+    def _timed(self, task: Task) -> Iterator[None]:
         began = time.monotonic()
-        yield
+        with self._loop.stopwatch.timing(task):
+            yield
         self._durations[task] = time.monotonic() - began

@@ -15,9 +15,10 @@ from polyak.agents.continuous.actor_critic import (
     Parts,
     draw,
 )
+from polyak.agents.continuous.noise import pink_noise, pink_sources
 from polyak.agents.optimizer import Optimizer, Trained, every
-from polyak.core.agent import TDErrors
-from polyak.core.types import Batch, Clock, Metrics, stored
+from polyak.core.agent import Carry, TDErrors
+from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics, stored
 from polyak.networks.continuous import Critics, GaussianActor, Network
 
 
@@ -99,6 +100,8 @@ class SACAgent(GaussianActorCritic[SACState]):
 
     temperature: Temperature
     actor_delay: int
+    pink: bool
+    """Whether to act with pink noise in place of independent draws."""
 
     def init(self, key: PRNGKeyArray) -> SACState:
         actor_key, critic_key = jax.random.split(key)
@@ -107,6 +110,23 @@ class SACAgent(GaussianActorCritic[SACState]):
             critics=self.parts.new_critics(critic_key),
             log_alpha=self.temperature.init(),
         )
+
+    def start_episodes(self, key: PRNGKeyArray, count: int) -> Carry:
+        return pink_sources(key, count, self.parts.spec.action_size) if self.pink else None
+
+    def explore(
+        self,
+        state: SACState,
+        key: PRNGKeyArray,
+        obs: Inputs,
+        mask: Mask,
+        carry: Carry,
+        clock: Clock,
+    ) -> tuple[Actions, Carry]:
+        if not self.pink:
+            return super().explore(state, key, obs, mask, carry, clock)
+        (mean, log_std), (noise, carry) = state.actor.online(obs), pink_noise(key, carry)
+        return jnp.tanh(mean + jnp.exp(log_std) * noise), carry
 
     def update(
         self, state: SACState, key: PRNGKeyArray, batch: Batch, clock: Clock

@@ -1,0 +1,81 @@
+"""`auto`: the recipe that gives the best policy for the time spent, chosen from the spaces."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from polyak.algorithms.branching_dqn import BranchingDQN
+from polyak.algorithms.double_dqn import DoubleDQN
+from polyak.algorithms.sac import SAC
+from polyak.core.algorithm import Algorithm
+from polyak.core.settings import Setting, describe, refuse_unknown
+from polyak.core.types import ActionKind, Spec
+
+_SHARED: dict[str, Any] = {
+    # Steps are cheaper than updates, and are taken on another core meanwhile.
+    "num_envs": 8,
+    "updates_per_step": 0.25,
+    "overlap": True,
+    # With few updates, each must carry reward further, and take a longer step.
+    "n_step": 3,
+    "learning_rate": 1e-3,
+    "tau": 0.02,
+    "target_period": 1,
+    "hidden": (128, 128),
+    "batch_size": 128,
+    # These make that safe, whatever the environment's units.
+    "layer_norm": True,
+    "normalize_observations": True,
+    "normalize_rewards": True,
+    "average_policy": True,
+    "average_step": 0.002,
+}
+_CONTINUOUS = {
+    "actor_hidden": (64, 64),
+    "actor_delay": 2,
+    "initial_alpha": 0.1,
+    # Whole episodes of correlated actions reach rewards that independent ones never do.
+    "noise": "pink",
+    "warm_up": "policy",
+    "learning_starts": 8_000,
+}
+_DISCRETE = {"dueling": True, "epsilon_end": 0.02, "epsilon_steps": 30_000}
+_IMAGES = {"batch_size": 32, "hidden": (256,), "learning_rate": 3e-4}
+
+_RECIPES: dict[ActionKind, tuple[type[Algorithm], dict[str, Any]]] = {
+    "continuous": (SAC, _CONTINUOUS),
+    "discrete": (DoubleDQN, _DISCRETE),
+    "branching": (BranchingDQN, _DISCRETE),
+}
+_MOST_ROWS, _MOST_REPLAY_BYTES = 1_000_000, 2 * 10**9
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class Auto:
+    """Chooses a fast recipe from the spaces: sac, double-dqn or branching-dqn, with small networks.
+
+    Keyword arguments override the recipe's settings. A run stores what was chosen, not `auto`.
+    """
+
+    name: ClassVar[str] = "auto"
+    overrides: Mapping[str, Any]
+
+    def __init__(self, **overrides: Any) -> None:
+        known = self.settings()
+        refuse_unknown(overrides, known, self.name)
+        parsed = {name: known[name].parse(value) for name, value in overrides.items()}
+        object.__setattr__(self, "overrides", parsed)
+
+    @staticmethod
+    def settings() -> dict[str, Setting]:
+        """Those of any algorithm that it may choose."""
+        return {name: s for cls, _ in _RECIPES.values() for name, s in describe(cls).items()}
+
+    def choose(self, spec: Spec) -> Algorithm:
+        """The algorithm for an environment."""
+        cls, own = _RECIPES[spec.action_kind]
+        refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")
+        row_bytes = 8 * spec.features + sum(map(math.prod, spec.images)) + 4 * spec.action_size
+        rows = {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
+        return cls(**_SHARED | own | (_IMAGES if spec.images else {}) | rows | dict(self.overrides))
