@@ -26,12 +26,13 @@ quick: $(VENV)/dev
 	$(BIN)/pytest $(QUICK)
 
 # The full matrices, the kills, the wheel, and the proof that each trap's test catches its fault.
-test-long: $(VENV)/dev
+test-long: $(VENV)/simulators
+	$(BIN)/pytest tests/envs/test_suites.py
 	$(BIN)/pytest -m long -n auto --maxprocesses 4
 
 # The newest release of every dependency. gymnax does not install beside it, so its tests skip.
 test-newest: $(NEWEST)/bin/python
-	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev,mujoco]'
+	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev,atari,dm-control,mujoco]'
 	$(NEWEST)/bin/mypy
 	$(NEWEST)/bin/pytest $(QUICK)
 
@@ -56,7 +57,12 @@ $(VENV)/core: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,gymnax,mujoco]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,atari,dm-control,gymnax,mujoco]'
+	@touch $@
+
+# These take over a gigabyte, so their tests skip in the quick suite unless they are there.
+$(VENV)/simulators: $(VENV)/dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[box2d,envpool,playground]'
 	@touch $@
 
 $(PEERS)/ready: benchmarks/peers.txt

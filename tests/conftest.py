@@ -1,7 +1,10 @@
 """Strict JAX, checked shape annotations, seeded property tests, and quick compilation."""
 
+import atexit
 import gc
 import os
+import shutil
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -22,6 +25,10 @@ _XLA_FLAGS = [
 if metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it has dropped
     _XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")  # three times as quick to compile
 os.environ.setdefault("XLA_FLAGS", " ".join(_XLA_FLAGS))
+
+if "POLYAK_CACHE" not in os.environ:  # not the user's, and empty so that everything is traced
+    os.environ["POLYAK_CACHE"] = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, os.environ["POLYAK_CACHE"], ignore_errors=True)
 
 gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few of them are garbage
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import polyak
+from polyak.algorithms import REGISTRY
 from polyak.runs.folder import RunFolder
 from polyak.training.pipeline import Pipeline
 from tests.support.envs import Drift
@@ -40,6 +41,10 @@ VARIANTS = {
         "sac",
         {"normalize_observations": True, "updates_per_batch": 2},
     ),
+    "sac-as-auto-has-it": (
+        "sac",
+        {"overlap": True, "noise": "pink", "warm_up": "policy", "normalize_rewards": True},
+    ),
     "double-dqn-popart-dueling": ("double-dqn", {"popart": True, "dueling": True}),
     "q-lambda-online": ("q-lambda", {"online": True}),
     "tandem-monte-carlo": ("tandem", {"passive_loss": "monte-carlo", "prioritized": True}),
@@ -49,7 +54,7 @@ VARIANTS = {
 
 def cases():
     """Everything in both loops. By default the less used take turns at the two."""
-    everything = {name: (name, {}) for name in polyak.algorithm_names()} | VARIANTS
+    everything = {name: (name, {}) for name in REGISTRY} | VARIANTS
     for index, (label, (name, settings)) in enumerate(everything.items()):
         for turn, loop in enumerate(LOOPS):
             its_turn = index % 2 == turn and (label == name or label in QUICK_VARIANTS)

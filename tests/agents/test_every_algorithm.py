@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-import polyak
+from polyak.algorithms import REGISTRY
 from tests.agents.harness import Learner, assert_all_close, assert_near
 
 
-@pytest.mark.parametrize("name", polyak.algorithm_names())
+@pytest.mark.parametrize("name", REGISTRY)
 def test_repeating_the_batch_with_its_noise_leaves_the_gradient_unchanged(name):
     once = Learner(name).update(updates=1)
     twice = Learner(name).update(updates=1, repeats=2, compiled=True)

@@ -7,7 +7,6 @@ import jax
 import optax
 import pytest
 
-import polyak
 from polyak.algorithms import REGISTRY
 from polyak.core.settings import describe
 from tests.agents.harness import KEY, ROWS, clock, made_up_batch, on_device, small, spec_for
@@ -16,9 +15,12 @@ READ_BY_THE_LOOP = {
     "gamma",
     "learning_starts",
     "normalize_observations",
+    "normalize_rewards",
     "num_envs",
+    "overlap",
     "updates_per_batch",
     "updates_per_step",
+    "warm_up",
 }
 
 SWITCHES = """
@@ -89,6 +91,8 @@ def varied(name, setting):
     base, other = small(name, **on), OTHER[setting]
     if other is FLIP:
         other = not getattr(base, setting)
+    if (name, setting) == ("sac", "noise"):
+        other = "pink"
     if setting == "shaping" and base.needs().view == "returns":  # which take no other kind
         return base, small(name, **FEATURE["potential"])
     return base, small(name, **on | {setting: other})
@@ -117,7 +121,7 @@ def settings_of(name):
 def cases():
     """The whole matrix. Those that need no tracing, and a few that do, are quick."""
     traced = {("dqn", "learning_rate"), ("dqn", "epsilon_steps"), ("dqn", "popart_step")}
-    for name in polyak.algorithm_names():
+    for name in REGISTRY:
         for setting in settings_of(name):
             data = setting.startswith("priorit") or setting in (
                 "batch_size",
@@ -129,7 +133,7 @@ def cases():
 
 
 def test_every_setting_has_another_value_to_try():
-    declared = {setting for name in polyak.algorithm_names() for setting in settings_of(name)}
+    declared = {setting for name in REGISTRY for setting in settings_of(name)}
     assert declared == set(OTHER)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 import polyak
+from polyak.algorithms import REGISTRY
 from polyak.api.algorithms import from_record, to_record
 from polyak.runs.record import Record
 from tests.fixtures.own_code import one_layer
@@ -67,7 +68,7 @@ def test_what_is_not_an_algorithm_is_refused_with_the_reason(given, message):
         polyak.algorithm(given)
 
 
-@pytest.mark.parametrize("name", polyak.algorithm_names())
+@pytest.mark.parametrize("name", REGISTRY)
 def test_settings_are_unchanged_after_five_rounds_of_saving_and_loading(name):
     first = algorithm = polyak.algorithm(name, hidden=(3, 5), learning_rate=1 / 3)
     for _ in range(5):

@@ -5,6 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 import polyak
+from polyak.algorithms import REGISTRY
 from tests.fixtures.shared import contents, small_dqn
 from tests.support.envs import action_space
 from tests.support.runs import assert_same_weights, is_continuous, tiny
@@ -13,7 +14,7 @@ ROWS, SPACE = 5, Box(-np.inf, np.inf, (4,))
 TERMINATED = np.array([True, False, False, True, False])
 NAMES = [
     pytest.param(name, marks=() if name in ("sac", "dqn") else pytest.mark.long)
-    for name in polyak.algorithm_names()
+    for name in REGISTRY
 ]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import polyak
+from polyak.algorithms import REGISTRY
 from polyak.api import training
 from polyak.cli.flags import flag
 from polyak.core.settings import describe
@@ -98,10 +99,10 @@ def test_a_mistake_exits_with_2_and_a_message_and_leaves_nothing(words, message,
 
 def test_list_has_a_line_for_each_algorithm():
     lines = command("list").out.splitlines()
-    assert [line.split()[0] for line in lines] == polyak.algorithm_names()
+    assert [line.split()[0] for line in lines] == ["auto", *REGISTRY] == polyak.algorithm_names()
 
 
-@pytest.mark.parametrize("name", polyak.algorithm_names())
+@pytest.mark.parametrize("name", REGISTRY)
 def test_an_algorithms_help_has_a_flag_for_each_of_its_settings(name):
     result = command("train", name, "--help")
     assert result.status == 0

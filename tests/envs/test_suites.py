@@ -25,7 +25,7 @@ def needs(package):
 def test_an_atari_run_trains_resumes_exactly_and_evaluates(tmp_path):
     game, short = "ALE/Breakout-v5", {"max_num_frames_per_episode": 200}
     arguments = {"env_kwargs": short, "terminal_on_life_loss": True, "eval_every": 0}
-    algorithm = tiny("dqn", updates_per_step=0.125)
+    algorithm = tiny("dqn", updates_per_step=0.05, batch_size=2, learning_starts=60)
     whole = polyak.train(algorithm, game, steps=100, **arguments)
     polyak.train(algorithm, game, steps=80, out=tmp_path, **arguments)
     assert_same_weights(polyak.resume(tmp_path, steps=100).policy, whole.policy)
@@ -64,6 +64,7 @@ def test_envpool_follows_the_seed_and_neighbouring_seeds_share_no_start():
 
 
 @needs("envpool")
+@pytest.mark.long
 def test_an_envpool_run_trains_resumes_and_evaluates(tmp_path):
     polyak.train(tiny("sac", num_envs=4), "envpool:Hopper-v5", steps=60, out=tmp_path)
     with pytest.warns(polyak.PolyakWarning, match="end as if truncated"):

@@ -2,7 +2,6 @@
 
 import pytest
 
-import polyak
 from polyak.algorithms import REGISTRY
 from polyak.core.settings import describe
 from tests.support.runs import tiny
@@ -11,7 +10,7 @@ from tests.support.runs import tiny
 def every_algorithm(*quick, where=lambda name: True):
     return [
         pytest.param(name, marks=() if name in quick else pytest.mark.long)
-        for name in polyak.algorithm_names()
+        for name in REGISTRY
         if where(name)
     ]
 

@@ -8,13 +8,14 @@ from gymnasium.spaces import Box, Discrete
 from safetensors.numpy import load_file
 
 import polyak
+from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted
 from tests.fixtures.own_code import Fragile
 from tests.inputs.matrix import every_algorithm
 from tests.support.envs import action_space
 from tests.support.runs import assert_same_weights, is_continuous, tiny
 
-NAMES = polyak.algorithm_names()
+NAMES = REGISTRY
 
 
 def scripted(name, *steps, **arguments):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import polyak
+from polyak.algorithms import REGISTRY
 from polyak.core import keys
 from polyak.envs.inbox import blank_step
 from polyak.runs.folder import RunFolder
@@ -61,7 +62,7 @@ def test_the_best_action_is_reached_in_a_box_with_unlike_bounds(run):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", filter(is_continuous, polyak.algorithm_names()))
+@pytest.mark.parametrize("name", filter(is_continuous, REGISTRY))
 def test_every_continuous_algorithm_reaches_the_best_action(name):
     sizes = {"hidden": (32, 32), "batch_size": 32, "buffer_size": 3000, "learning_starts": 500}
     algorithm = eager(name, 3000, activation="silu", actor_learning_rate=0.001, **sizes)

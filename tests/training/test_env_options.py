@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import polyak
+from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted, interface
 from tests.support.envs import Drift
 from tests.support.jax_envs import AutoReset, JaxDrift
@@ -64,7 +65,7 @@ def test_the_learner_sees_stacks_and_shaped_rewards_and_the_log_the_true_return(
 
 
 def resume_cases():
-    for name in polyak.algorithm_names():
+    for name in REGISTRY:
         for env in (Drift, JaxDrift):
             quick = (name, env) == ("td3", Drift)
             if quick or env is Drift or name in ("sac", "q-lambda"):

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import polyak
+from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted
 from tests.inputs.matrix import eager, every_algorithm
 from tests.support.envs import Count, Latch, action_space
@@ -40,7 +41,7 @@ def test_a_time_limit_bootstraps_from_the_true_successor(name, env):
             *(name, kind, mode),
             id=f"{name}-{kind}-{mode.name}",
         )
-        for name in polyak.algorithm_names()
+        for name in REGISTRY
         for kind in VECTORS
         for mode in AutoresetMode
     ],

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import polyak
+from polyak.algorithms import REGISTRY
 from tests.support.runs import is_continuous, tiny
 from tests.training.watching import Notes, long_unless
 
@@ -63,7 +64,7 @@ QUICK = {("dqn", Gates), ("dqn", JaxGates), ("q-lambda", Gates)}
     scope="module",
     params=[
         long_unless((name, env) in QUICK, (name, env), id=f"{name}-{env.__name__}")
-        for name in polyak.algorithm_names()
+        for name in REGISTRY
         for env in (Gates, JaxGates)
         if not is_continuous(name)
     ],

@@ -85,8 +85,13 @@ def _options() -> dict[str, Any]:
     """Options for our programs alone: a library must not change its host's JAX settings."""
     if jax.default_backend() != "cpu":
         return {}
+    return {name: value for name, value in _CPU_OPTIONS.items() if _is_known(name, value)}
+
+
+def _is_known(name: str, value: Any) -> bool:
+    """The options are experimental, so a JAX that has dropped one goes without."""
     try:
-        jax.jit(lambda x: x, compiler_options=_CPU_OPTIONS).lower(0.0).compile()
-    except jax.errors.JaxRuntimeError:  # they are experimental, and this JAX does not know them
-        return {}
-    return _CPU_OPTIONS
+        jax.jit(lambda x: x, compiler_options={name: value}).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

@@ -1,0 +1,84 @@
+"""`auto` chooses from the spaces, says what it chose, and leaves an ordinary run behind."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.wrappers import TransformReward
+
+import polyak
+from polyak.algorithms import auto
+from tests.envs.scripted import interface
+from tests.fixtures.shared import DRIFT, command, no_warnings
+from tests.support.envs import Drift
+from tests.support.runs import assert_same_weights
+from tests.training.watching import Batches
+
+SMALL = {"hidden": (8,), "learning_starts": 32, "batch_size": 4, "buffer_size": 96}
+
+
+@pytest.mark.parametrize(
+    ("actions", "expected"),
+    [
+        (Box(-1, 1, (2,)), polyak.SAC),
+        (Discrete(3), polyak.DoubleDQN),
+        (MultiDiscrete([2, 3]), polyak.BranchingDQN),
+    ],
+)
+def test_each_kind_of_action_has_its_recipe_and_takes_overrides(actions, expected):
+    given = polyak.algorithm(polyak.algorithm("auto", gamma="0.5", n_step=2), n_step=7)
+    chosen = given.choose(interface(actions=actions).spec)
+    assert (type(chosen), chosen.gamma, chosen.n_step, chosen.overlap) == (expected, 0.5, 7, True)
+
+
+def test_large_observations_get_a_buffer_that_a_laptop_can_hold():
+    spec = interface(Box(0, 255, (96, 96, 3), np.uint8)).spec
+    assert 1e9 < polyak.Auto().choose(spec).buffer_size * 96 * 96 * 3 <= 2e9
+
+
+def test_an_override_that_the_chosen_algorithm_lacks_is_refused():
+    with pytest.raises(polyak.SettingsError, match="auto chose double-dqn, which has no setting"):
+        polyak.train("auto", Drift, steps=9, initial_alpha=1)
+    with pytest.raises(polyak.SettingsError, match="Did you mean 'gamma'"):
+        polyak.Auto(gama=0.9)
+
+
+@no_warnings
+def test_a_run_prints_and_stores_the_choice_and_resumes_exactly_after_auto_has_changed(
+    tmp_path, monkeypatch
+):
+    whole = polyak.train("auto", Drift, steps=160, **SMALL)
+    flags = [f"--{name}={np.ravel(value)[0]}" for name, value in SMALL.items()]
+    result = command(
+        "train", "auto", DRIFT, "--steps", 88, "--out", tmp_path, "--eval-every=0", *flags
+    )
+    assert "auto chose double-dqn with" in result.err
+    assert "batch_size=4" in result.err
+    assert all(f"{task} " in result.out for task in ("environment", "learning", "compiling"))
+    assert json.loads((tmp_path / "run.json").read_text())["algorithm"] == "double-dqn"
+
+    monkeypatch.setitem(auto._SHARED, "learning_rate", 0.5)
+    resumed = polyak.resume(tmp_path, steps=160, env=Drift, algorithm="auto")
+    assert_same_weights(resumed.policy, whole.policy)
+    assert 0 < sum(resumed.time_spent.values()) < resumed.seconds
+
+
+def test_the_scale_of_the_rewards_changes_only_the_scale_of_the_values():
+    def paying(factor):
+        return TransformReward(Drift(), lambda reward: factor * reward)
+
+    usual, large = (polyak.train("auto", partial(paying, k), steps=160, **SMALL) for k in (1, 4096))
+    obs = np.ones(4)
+    assert large.policy.value(obs, 0) == pytest.approx(4096 * usual.policy.value(obs, 0), rel=1e-3)
+
+
+@pytest.mark.long
+def test_watching_an_overlapped_run_does_not_change_what_is_learnt():
+    plain, watched = (
+        polyak.train("auto", Drift, steps=160, callbacks=callbacks, **SMALL).policy.tensors()
+        for callbacks in ([], [Batches()])
+    )
+    for name, tensor in plain.items():
+        np.testing.assert_allclose(watched[name], tensor, atol=1e-4)
