@@ -6,16 +6,13 @@ import os
 import shutil
 import tempfile
 from importlib import metadata
-from pathlib import Path
 
 import hypothesis
 import jaxtyping
 
 # Set through the environment, so that the commands that tests start get them too. The tests'
-# networks are tiny: their time goes into compiling, which these shorten and share.
+# networks are tiny: their time goes into compiling, which these shorten.
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 _XLA_FLAGS = [
     "--xla_backend_optimization_level=0",

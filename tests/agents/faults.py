@@ -35,7 +35,7 @@ CONTINUOUS = [
     *caught_by(
         "agents/test_td3.py::test_the_actor_and_the_targets_move_only_when_due",
         ("swapped Polyak arguments", OPTIMIZER,
-         "blend(t, trained.online, self.tau)", "blend(trained.online, t, self.tau)"),
+         "blend(t, online, self.tau)", "blend(online, t, self.tau)"),
     ),
     *caught_by(
         "agents/test_td3.py::test_the_actors_gradient_is_not_computed_on_delayed_steps",

@@ -68,6 +68,12 @@ def test_programs_run_with_no_cache(place, monkeypatch):
     assert [times(2, "a"), times(2, "a")] == [([2, 4], True)] * 2
 
 
+def test_nothing_is_kept_beside_a_cache_of_jaxs_own(folder, monkeypatch):
+    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", "elsewhere")
+    cache.write("a", b"x")
+    assert not folder.exists()
+
+
 def test_a_program_that_calls_back_into_python_runs_every_time():
     heard = []
     for _ in range(2):
