@@ -6,11 +6,11 @@ NEWEST_PYTHON ?= python3.12
 NEWEST ?= .venv-newest
 QUICK := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint quick test-long test-newest learning bench
+.PHONY: demo test lint quick test-long test-newest learning bench bench-sizes
 
 demo: $(VENV)/core
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && set -x && \
-	$(BIN)/polyak train sac Pendulum-v1 --config configs/demo.yaml --out $$out && \
+	$(BIN)/polyak train auto Pendulum-v1 --steps 30000 --max-seconds 55 --out $$out && \
 	$(BIN)/polyak eval $$out --checkpoint best
 
 test: $(VENV)/dev
@@ -40,8 +40,13 @@ test-newest: $(NEWEST)/bin/python
 learning: $(VENV)/dev
 	$(BIN)/pytest checks -s -k "$(K)"
 
-bench: $(VENV)/dev $(PEERS)/ready
-	$(BIN)/python benchmarks/throughput.py $(PEERS)/bin/python
+# About two and a half hours. It goes on where it stopped; choose some cells with, say, K=throughput.
+bench: $(VENV)/simulators $(PEERS)/ready $(PEERS)-rejax/ready
+	$(BIN)/python benchmarks/measure.py --only "$(K)" \
+		--peers $(PEERS)/bin/python --rejax $(PEERS)-rejax/bin/python
+	$(BIN)/python benchmarks/tables.py
+
+bench-sizes: $(VENV)/dev
 	$(BIN)/python benchmarks/buffer_size.py
 	$(BIN)/python benchmarks/checkpoint_cost.py
 
@@ -66,6 +71,8 @@ $(VENV)/simulators: $(VENV)/dev
 	@touch $@
 
 $(PEERS)/ready: benchmarks/peers.txt
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install -q -r benchmarks/peers.txt
+$(PEERS)-rejax/ready: benchmarks/rejax.txt
+$(PEERS)/ready $(PEERS)-rejax/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $^
 	@touch $@

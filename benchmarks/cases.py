@@ -1,4 +1,4 @@
-"""The settings that every library gets: one environment, one update a step, no evaluation."""
+"""What is measured. The peers' interpreters import this too, so it imports no library."""
 
 from dataclasses import dataclass
 
@@ -7,22 +7,59 @@ WARM_UP = 1_000
 
 @dataclass(frozen=True)
 class Case:
+    """Throughput. Unless it is `auto`, with one environment and one update a step."""
+
     algorithm: str
     env: str
-    hidden: tuple[int, ...]
-    batch_size: int
-    buffer_size: int
+    peers: tuple[str, ...]
     settling: int
-    """Updates that are not timed, so that compilation is over."""
+    """Steps after the warm-up that are not timed, so that compilation is over."""
     measured: int
+    hidden: tuple[int, ...] = (256, 256)
+    batch_size: int = 256
+    buffer_size: int = 1_000_000
 
     @property
     def last_step(self):
         return WARM_UP + self.settling + self.measured
 
 
+_SMALL = {"hidden": (64, 64), "batch_size": 64, "buffer_size": 100_000}
 CASES = {
-    "sac": Case("sac", "HalfCheetah-v5", (256, 256), 256, 1_000_000, settling=100, measured=500),
-    "td3": Case("td3", "HalfCheetah-v5", (256, 256), 256, 1_000_000, settling=100, measured=500),
-    "dqn": Case("dqn", "CartPole-v1", (64, 64), 64, 100_000, settling=500, measured=3_000),
+    "sac": Case("sac", "HalfCheetah-v5", ("sb3", "sbx"), 100, 500),
+    "td3": Case("td3", "HalfCheetah-v5", ("sb3", "sbx"), 100, 500),
+    "dqn": Case("dqn", "CartPole-v1", ("sb3", "sbx"), 500, 3_000, **_SMALL),
+    "dqn-compiled": Case("dqn", "gymnax:CartPole-v1", ("rejax",), 1_000, 8_000, **_SMALL),
+    "auto": Case("auto", "HalfCheetah-v5", ("sbx",), 1_000, 6_000),
 }
+
+
+@dataclass(frozen=True)
+class Task:
+    """Return for the time spent."""
+
+    seconds: int
+    target: float | None = None
+    """None for a task that was held back from tuning."""
+    with_peers: bool = False
+
+
+TASKS = {
+    "Pendulum-v1": Task(30, -200, with_peers=True),
+    "CartPole-v1": Task(30, 475),
+    "Acrobot-v1": Task(30, -100),
+    "LunarLander-v3": Task(120, 200),
+    "LunarLanderContinuous-v3": Task(120, 200),
+    "MountainCarContinuous-v0": Task(120, 90),
+    "Hopper-v5": Task(300, 3_000, with_peers=True),
+    "HalfCheetah-v5": Task(300, 7_500, with_peers=True),
+    "Walker2d-v5": Task(300, 3_500),
+    "Ant-v5": Task(300, 2_500),
+    "Reacher-v5": Task(60),
+    "InvertedDoublePendulum-v5": Task(60),
+    "MountainCar-v0": Task(60),
+    "BipedalWalker-v3": Task(300),
+}
+SEEDS = (100, 101, 102)
+"""Not used in tuning."""
+EPISODES = 10

@@ -1,37 +1,99 @@
-"""Measure one case with Polyak, through its public `train`."""
+"""One measurement of Polyak, through its public surface. It prints a line of JSON."""
 
+import itertools
 import json
+import resource
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
-from cases import CASES, WARM_UP
+from cases import CASES, EPISODES, TASKS, WARM_UP
 
 
-def measure(case):
-    """Steps per second after warm-up and compilation, and the seconds to the first update."""
-    started = time.monotonic()
+def throughput(name):
+    """Steps a second after the warm-up, the time of the first update, and the peak memory."""
     import polyak
 
-    train = polyak.train
-    imported = time.monotonic() - started
+    case = CASES[name]
+    sizes = {key: getattr(case, key) for key in ("hidden", "batch_size", "buffer_size")}
+    settings = {} if case.algorithm == "auto" else sizes | {"learning_rate": 3e-4}
+    train, called = polyak.train, time.time()
     run = train(
         case.algorithm,
         case.env,
         steps=case.last_step,
-        hidden=case.hidden,
-        batch_size=case.batch_size,
-        buffer_size=case.buffer_size,
-        learning_rate=3e-4,
         learning_starts=WARM_UP,
         log_every=case.settling,
+        **settings,
     )
-    assert run.updates == case.last_step - WARM_UP
+    assert run.updates == (case.last_step - WARM_UP) * run.algorithm.updates_per_step
     times = {line["step"]: line["seconds"] for line in run.metrics}
+    rate = case.measured / (times[case.last_step] - times[case.last_step - case.measured])
+    (observed,), acted = run.policy.observation_space.shape, run.policy.action_space.shape or (1,)
+    replay = run.algorithm.buffer_size * (4 * (2 * observed + acted[0] + 2) + 1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     return {
-        "rate": case.measured / (times[case.last_step] - times[case.last_step - case.measured]),
-        "startup": imported + times[WARM_UP],
+        "rate": rate,
+        # The program that made the warm-up's steps is the one that learns.
+        "first_update": called + times[WARM_UP] + 1 / rate,
+        "megabytes_beyond_replay": (peak - replay) / 1e6,
+        "update_flops": update_flops(run.algorithm, observed, acted[0]),
     }
 
 
+def update_flops(algorithm, observed, acted):
+    """The matrix products of one update of sac or td3, counted from the sizes of the layers."""
+    if algorithm.name not in ("sac", "td3"):
+        return None
+
+    def passes(*sizes):
+        """A forward pass, and one with a backward pass, which needs no gradient of the input."""
+        layers = [2 * algorithm.batch_size * a * b for a, b in itertools.pairwise(sizes)]
+        return sum(layers), 3 * sum(layers) - layers[0]
+
+    is_sac = algorithm.name == "sac"
+    actor, actor_step = passes(
+        observed, *algorithm.actor_hidden or algorithm.hidden, acted * (1 + is_sac)
+    )
+    critic, critic_step = passes(observed + acted, *algorithm.hidden, 1)
+    improving = actor_step + (2 if is_sac else 1) * 2 * critic
+    return actor + 2 * (critic + critic_step) + improving / algorithm.actor_delay
+
+
+def returns(env, seed):
+    """The final policy of `polyak train auto`, and the training returns on the way."""
+    command = [str(Path(sys.executable).with_name("polyak"))]
+    with tempfile.TemporaryDirectory() as out:
+        budget = ["--max-seconds", str(TASKS[env].seconds), "--seed", seed, "--out", out]
+        subprocess.run([*command, "train", "auto", env, *budget], check=True, stdout=sys.stderr)
+        played = subprocess.check_output(
+            [*command, "eval", out, f"--episodes={EPISODES}", "--json"]
+        )
+        lines = [json.loads(x) for x in Path(out, "metrics.jsonl").read_text().splitlines()]
+    return {
+        "return": json.loads(played)["mean"],
+        "steps": lines[-1]["step"],
+        "curve": [(line["seconds"], line["return"]) for line in lines if "return" in line],
+    }
+
+
+def matrix_rate():
+    """The most float32 operations a second that XLA gets from this machine."""
+    import jax
+
+    x = jax.numpy.ones((2048, 2048))
+    product, best = jax.jit(jax.numpy.matmul), float("inf")
+    for _ in range(6):
+        began = time.perf_counter()
+        product(x, x).block_until_ready()
+        best = min(best, time.perf_counter() - began)
+    return {"flops": 2 * len(x) ** 3 / best, "device": jax.devices()[0].device_kind}
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(CASES[sys.argv[1]])))
+    jobs = {job.__name__: job for job in (throughput, returns, matrix_rate)}
+    print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

@@ -1,16 +1,47 @@
-"""Measure one case with Stable-Baselines3 or SBX. It runs in the peers' own environment."""
+"""One measurement of Stable-Baselines3 or SBX, in the peers' own environment."""
 
+import importlib
 import json
 import sys
 import time
 
-from cases import CASES, WARM_UP
+from cases import CASES, EPISODES, TASKS, WARM_UP
+
+STARTED = time.time()
 
 
-def measure(library, case):
-    """Steps per second after warm-up and compilation, and the seconds to the first update."""
-    started = time.monotonic()
-    package = __import__({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+def package(library):
+    return importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+
+
+def like_auto(library, env, seed, learning_starts=4_000):
+    """SAC with as much of auto's continuous recipe as the library can take.
+
+    Neither has an averaged policy, pink noise or overlap. SB3 has no LayerNorm and no actor delay.
+    """
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    networks = {"net_arch": {"pi": [64, 64], "qf": [128, 128]}}
+    own = {"policy_kwargs": networks}
+    if library == "sbx":
+        own = {"policy_kwargs": networks | {"layer_norm": True}, "policy_delay": 2}
+    return package(library).SAC(
+        "MlpPolicy",
+        VecNormalize(make_vec_env(env, n_envs=8, seed=seed), norm_reward=False),
+        seed=seed,
+        learning_rate=1e-3,
+        learning_starts=learning_starts,
+        batch_size=128,
+        tau=0.02,
+        gradient_steps=2,
+        n_steps=3,
+        ent_coef="auto_0.1",
+        **own,
+    )
+
+
+def at_equal_work(library, case):
     from stable_baselines3.common.noise import NormalActionNoise
 
     settings = {
@@ -26,20 +57,51 @@ def measure(library, case):
         settings["action_noise"] = NormalActionNoise([0.0] * 6, [0.1] * 6)
     if case.algorithm == "dqn":
         settings |= {"target_update_interval": 250, "exploration_fraction": 0.5}
-    model = getattr(package, case.algorithm.upper())("MlpPolicy", case.env, seed=0, **settings)
+    make = getattr(package(library), case.algorithm.upper())
+    return make("MlpPolicy", case.env, seed=0, **settings)
 
-    times = {}
+
+def throughput(library, name):
+    """Steps a second after the warm-up, and the time of the first update."""
+    case, times = CASES[name], {}
+    is_auto = case.algorithm == "auto"
+    model = like_auto(library, case.env, 0, WARM_UP) if is_auto else at_equal_work(library, case)
 
     def note(*_):
-        times[model.num_timesteps] = time.monotonic()
+        times[model.num_timesteps] = time.time()
         return True
 
     model.learn(case.last_step, callback=note)
     return {
         "rate": case.measured / (times[case.last_step] - times[case.last_step - case.measured]),
-        "startup": times[WARM_UP + 2] - started,
+        "first_update": times[WARM_UP + 2 * model.n_envs],
     }
 
 
+def returns(library, recipe, env, seed):
+    """The final policy of SAC, with its defaults or like auto, and the returns on the way."""
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    seed, curve = int(seed), []
+    judge = make_vec_env(env, seed=seed + 1_000)
+    if recipe == "auto":
+        model = like_auto(library, env, seed)
+        judge = VecNormalize(judge, training=False, norm_reward=False)
+        judge.obs_rms = model.get_vec_normalize_env().obs_rms
+    else:
+        model = package(library).SAC("MlpPolicy", env, seed=seed)
+
+    def note(variables, _):
+        now = time.time() - STARTED
+        curve.extend((now, float(i["episode"]["r"])) for i in variables["infos"] if "episode" in i)
+        return now < TASKS[env].seconds
+
+    model.learn(10**9, callback=note)
+    mean, _ = evaluate_policy(model, judge, EPISODES)
+    return {"return": float(mean), "steps": model.num_timesteps, "curve": curve}
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], CASES[sys.argv[2]])))
+    print(json.dumps({"throughput": throughput, "returns": returns}[sys.argv[1]](*sys.argv[2:])))

@@ -1,11 +1,14 @@
 """With default settings, the algorithms solve the standard tasks within stated budgets."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import polyak
 from checks.reach import reach, report
 from polyak.algorithms import REGISTRY
+from polyak.cli.config import read_config
 
 DISCRETE = [name for name, cls in REGISTRY.items() if "discrete" in cls.action_kinds]
 
@@ -36,6 +39,12 @@ def test_hopper():
 @pytest.mark.parametrize(("env", "target"), [("CartPole-v1", 475), ("Acrobot-v1", -100)])
 def test_classic_control(env, target, name, prefix):
     assert reach(name, prefix + env, target, 150_000, eval_episodes=10)[0] >= target
+
+
+def test_breakout():
+    settings = read_config(Path(__file__).parents[1] / "configs" / "minatar.yaml")
+    steps = int(float(settings.pop("steps")))
+    assert reach("dqn", "gymnax:Breakout-MinAtar", 8, steps, seeds=[0], **settings)[0] >= 8
 
 
 @pytest.mark.parametrize("name", DISCRETE)

@@ -29,6 +29,11 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (ROOT / page).parent.joinpath(link).exists()] == []
 
 
+def test_the_performance_tables_are_those_of_the_results_file():
+    tables = load_module(str(ROOT / "benchmarks" / "tables.py"))
+    assert PAGES["docs/performance.md"] == tables.page(tables.read()), "run: benchmarks/tables.py"
+
+
 def test_every_algorithm_is_on_a_familys_page():
     text = "".join(text for page, text in PAGES.items() if page.startswith("docs/algorithms/"))
     assert [name for name in polyak.algorithm_names() if f"`{name}`" not in text] == []
@@ -41,7 +46,9 @@ def test_every_public_name_in_the_manual_exists():
 
 
 def test_the_commands_in_the_manual_use_flags_that_exist():
-    found = re.findall(r"^polyak (train|resume|eval) (\S+)(.*)", "\n".join(PAGES.values()), re.M)
+    found = re.findall(
+        r"^polyak (train|resume|eval|check) (\S+)(.*)", "\n".join(PAGES.values()), re.M
+    )
     assert found
     for name, first, rest in found:
         owner = [first] if name == "train" and first in REGISTRY else []

@@ -32,8 +32,8 @@ NUMBERS = """
     final_rate_fraction huber_threshold initial_alpha initial_dual_mean initial_dual_std
     keep_probability kl_mean_bound kl_std_bound kl_weights_bound learning_rate max_grad_norm
     noise_std noise_theta optimizer_epsilon output_penalty popart_max_scale popart_min_scale
-    popart_step prior_scale priority_beta priority_epsilon priority_exponent shaping_factor
-    smoothing_clip smoothing_std target_entropy tau trace_decay weight_decay
+    pink_share popart_step prior_scale priority_beta priority_epsilon priority_exponent
+    shaping_factor smoothing_clip smoothing_std target_entropy tau trace_decay weight_decay
 """
 COUNTS = """
     action_samples actor_delay batch_size buffer_size decay_steps epsilon_steps heads n_step
@@ -91,8 +91,6 @@ def varied(name, setting):
     base, other = small(name, **on), OTHER[setting]
     if other is FLIP:
         other = not getattr(base, setting)
-    if (name, setting) == ("sac", "noise"):
-        other = "pink"
     if setting == "shaping" and base.needs().view == "returns":  # which take no other kind
         return base, small(name, **FEATURE["potential"])
     return base, small(name, **on | {setting: other})

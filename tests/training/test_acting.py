@@ -105,6 +105,22 @@ def carries(algorithm, ends):
 ENDS = np.arange(600)[:, None] % np.array([[2, 3, 5]]) == 0
 
 
+def test_only_the_pink_share_of_the_environments_acts_with_correlated_noise():
+    spaces = interface(actions=action_space(True))
+    algorithm = tiny("sac", num_envs=3, pink_share=0.25, warm_up="policy", learning_starts=10**6)
+    engine, step = Engine(Pipeline(algorithm, spaces)), blank_step(spaces, 3)
+
+    def one_round(state, _):
+        state = engine.choose(engine.absorb(state, step.replace(truncated=np.zeros(3, bool)), 3))
+        return state, state.acting.action[:, 0]
+
+    play = jax.jit(lambda root: jax.lax.scan(one_round, engine.init(root), length=4000)[1])
+    noise = np.arctanh(np.float64(play(keys.root(0))).clip(-0.999999, 0.999999))
+    lagged = [np.corrcoef(own[:-1], own[1:])[0, 1] for own in noise.T]
+    expected = np.exp(-1 / np.array([0.5, 2, 8, 32])).mean()
+    assert lagged == pytest.approx([expected, 0, 0], abs=0.06)
+
+
 def test_correlated_noise_is_reset_only_where_an_episode_ends():
     stored, chosen = carries(tiny("ddpg", noise="ornstein-uhlenbeck", num_envs=3), ENDS)
     assert (chosen != 0).all()

@@ -69,7 +69,8 @@ def test_programs_run_with_no_cache(place, monkeypatch):
 
 
 def test_nothing_is_kept_beside_a_cache_of_jaxs_own(folder, monkeypatch):
-    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", "elsewhere")
+    settings = jax.config.values | {"jax_compilation_cache_dir": "elsewhere"}
+    monkeypatch.setattr(type(jax.config), "values", settings)
     cache.write("a", b"x")
     assert not folder.exists()
 

@@ -75,9 +75,9 @@ class Optimizer:
         norm = jnp.sqrt(sum(jnp.vdot(x, x) for x in jax.tree.leaves(joined(grads))))
         given = (trained.online, trained.moments, grads)
         if isinstance(self.rule, str) and not self.clip_per_tensor:  # all elements are alike
-            online, moments = parted(given[:2], self._stepped(*joined(given), norm, clock))
+            online, moments = parted(given[:2], self._stepped(joined(given), norm, clock))
         else:
-            online, moments = self._stepped(*given, norm, clock)
+            online, moments = self._stepped(given, norm, clock)
         trained = trained.replace(online=online, moments=moments)
         if self.average_step is not None:
             average = blend(trained.average, trained.online, self.average_step)
@@ -85,9 +85,9 @@ class Optimizer:
         return trained, aux, {f"{name}_loss": value, f"{name}_grad_norm": norm}
 
     def _stepped(
-        self, weights: Any, moments: optax.OptState, grads: Any, norm: Array, clock: Clock
+        self, given: tuple[Any, optax.OptState, Any], norm: Array, clock: Clock
     ) -> tuple[Any, optax.OptState]:
-        rate = self._rate(clock)
+        (weights, moments, grads), rate = given, self._rate(clock)
         rule = self._transformation(rate)
         changes, moments = rule.update(self._clipped(grads, norm), moments, weights)
         if self.weight_decay:

@@ -35,8 +35,9 @@ _CONTINUOUS = {
     "actor_hidden": (64, 64),
     "actor_delay": 2,
     "initial_alpha": 0.1,
-    # Whole episodes of correlated actions reach rewards that independent ones never do.
-    "noise": "pink",
+    # Whole episodes of correlated actions reach rewards that independent ones never do. In
+    # every environment they would fill replay with states to avoid, such as lying on one's back.
+    "pink_share": 0.25,
     "warm_up": "policy",
     "learning_starts": 8_000,
 }
@@ -53,7 +54,7 @@ _MOST_ROWS, _MOST_REPLAY_BYTES = 1_000_000, 2 * 10**9
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Auto:
-    """Chooses a fast recipe from the spaces: sac, double-dqn or branching-dqn, with small networks.
+    """Chooses a fast recipe from the spaces.
 
     Keyword arguments override the recipe's settings. A run stores what was chosen, not `auto`.
     """
@@ -78,4 +79,5 @@ class Auto:
         refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")
         row_bytes = 8 * spec.features + sum(map(math.prod, spec.images)) + 4 * spec.action_size
         rows = {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
-        return cls(**_SHARED | own | (_IMAGES if spec.images else {}) | rows | dict(self.overrides))
+        recipe: dict[str, Any] = _SHARED | own | (_IMAGES if spec.images else {}) | rows
+        return cls(**recipe | dict(self.overrides))

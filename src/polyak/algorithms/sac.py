@@ -5,7 +5,7 @@ from typing import Literal
 
 from polyak.agents.continuous.sac import SACAgent, Temperature
 from polyak.algorithms.settings.continuous import PolicyGradient
-from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, setting
+from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, setting
 from polyak.core.types import Spec
 
 
@@ -32,8 +32,8 @@ class SAC(PolicyGradient):
         None, "Step size of log α, if it differs from learning_rate.", NON_NEGATIVE
     )
     actor_delay: int = setting(1, "Updates between steps of the actor and of α.", COUNT)
-    noise: Literal["gaussian", "pink"] = setting(
-        "gaussian", "Acting noise: independent, or correlated within an episode.", fixed=True
+    pink_share: float = setting(
+        0.0, "Share of the environments whose acting noise is correlated in time.", UNIT, fixed=True
     )
 
     def build(self, spec: Spec) -> SACAgent:
@@ -46,5 +46,5 @@ class SAC(PolicyGradient):
                 optimizer=self.dual_optimizer(self.dual_learning_rate),
             ),
             actor_delay=self.actor_delay,
-            pink=self.noise == "pink",
+            pink_share=self.pink_share,
         )

@@ -55,7 +55,7 @@ def find(given: Any) -> Algorithm | type[Algorithm] | Auto:
             raise SettingsError(f"There is no algorithm {given!r}.{hint}")
         return REGISTRY.get(name) or Auto()
     if given is Auto or isinstance(given, Auto):
-        return Auto() if given is Auto else given
+        return given if isinstance(given, Auto) else Auto()
     cls = class_of(given)
     if not issubclass(cls, Algorithm):
         raise SettingsError(f"{given!r} is neither a polyak.Algorithm nor the name of one.")

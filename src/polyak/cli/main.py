@@ -22,7 +22,7 @@ COMMANDS = {
 
 _EXAMPLES = """\
 examples:
-  polyak train sac Pendulum-v1 --steps 20000 --out runs/pendulum
+  polyak train auto Pendulum-v1 --steps 20000 --out runs/pendulum
   polyak resume runs/pendulum --steps 40000
   polyak eval runs/pendulum --checkpoint best
   polyak train sac --help       every setting of one algorithm"""

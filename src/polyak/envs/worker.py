@@ -79,11 +79,12 @@ def serve() -> None:
     # These reach the whole process group. The learner decides when to stop, and saves first.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    orders, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    orders: Any = sys.stdin.buffer
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the environment prints must stay out of the answers
     worker = Worker()
     with contextlib.suppress(BrokenPipeError), answers:
-        while orders.peek(1):  # type: ignore[attr-defined]
+        while orders.peek(1):
             try:
                 name, *arguments = pickle.load(orders)
                 answer = cloudpickle.dumps((getattr(worker, name)(*arguments), None))

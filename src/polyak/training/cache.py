@@ -52,7 +52,7 @@ def _path(description: str) -> Path | None:
     chosen = os.environ.get(VARIABLE)
     # JAX's own cache takes precedence: XLA leaves the code out when it serialises a program that
     # it has loaded, so one from there must not be stored again.
-    if chosen == "off" or jax.config.jax_compilation_cache_dir:
+    if chosen == "off" or jax.config.values["jax_compilation_cache_dir"]:
         return None
     folder = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("polyak")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -16,6 +16,8 @@ from polyak.training.stopwatch import Stopwatch
 _CPU_OPTIONS = {
     # XLA's YNNPACK fusions cost more to enter than they save on matrices of these sizes.
     "xla_cpu_experimental_ynn_fusion_type": "",
+    # The older code generator compiles a third sooner, and its kernels are as quick.
+    "xla_cpu_use_fusion_emitters": False,
 }
 
 

@@ -114,6 +114,6 @@ def with_rows(state: RunState, rows: Any) -> RunState:
     return state.replace(replay=state.replay.replace(ring=ring))
 
 
-def _split(state: RunState) -> tuple[Any, Any, RunState]:
+def _split(state: RunState) -> tuple[Any, Any, Any]:
     rest = with_rows(state, None).replace(weights=None, counters=None, totals=None)
     return state.weights, (state.counters, state.totals), rest

@@ -100,8 +100,8 @@ class SACAgent(GaussianActorCritic[SACState]):
 
     temperature: Temperature
     actor_delay: int
-    pink: bool
-    """Whether to act with pink noise in place of independent draws."""
+    pink_share: float
+    """The first of the environments, rounded up, act with pink noise."""
 
     def init(self, key: PRNGKeyArray) -> SACState:
         actor_key, critic_key = jax.random.split(key)
@@ -112,7 +112,7 @@ class SACAgent(GaussianActorCritic[SACState]):
         )
 
     def start_episodes(self, key: PRNGKeyArray, count: int) -> Carry:
-        return pink_sources(key, count, self.parts.spec.action_size) if self.pink else None
+        return pink_sources(key, count, self.parts.spec.action_size) if self.pink_share else None
 
     def explore(
         self,
@@ -123,9 +123,12 @@ class SACAgent(GaussianActorCritic[SACState]):
         carry: Carry,
         clock: Clock,
     ) -> tuple[Actions, Carry]:
-        if not self.pink:
+        if not self.pink_share:
             return super().explore(state, key, obs, mask, carry, clock)
-        (mean, log_std), (noise, carry) = state.actor.online(obs), pink_noise(key, carry)
+        (mean, log_std), (pink_key, white_key) = state.actor.online(obs), jax.random.split(key)
+        pink, carry = pink_noise(pink_key, carry)
+        is_pink = jnp.arange(len(mean))[:, None] < self.pink_share * len(mean)
+        noise = jnp.where(is_pink, pink, jax.random.normal(white_key, mean.shape, mean.dtype))
         return jnp.tanh(mean + jnp.exp(log_std) * noise), carry
 
     def update(

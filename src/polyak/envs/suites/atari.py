@@ -31,7 +31,7 @@ def make(name: str, kwargs: dict[str, Any]) -> gymnasium.Env:
         return gymnasium.make(name, disable_env_checker=True, **kwargs)
     optional("cv2", "atari")
     # The wrapper skips frames and reads the screen itself, so the game's own picture is unused.
-    raw = {"obs_type": "grayscale"} | kwargs | {"frameskip": 1}
+    raw: dict[str, Any] = {"obs_type": "grayscale"} | kwargs | {"frameskip": 1}
     env = gymnasium.make(name, disable_env_checker=True, **raw)
     skip = kwargs.get("frameskip", _FRAME_SKIP)
     return gymnasium.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=skip)
