@@ -65,6 +65,7 @@ def test_a_killed_command_resumes_to_the_weights_and_the_log_of_train(reference,
 
 @pytest.mark.parametrize("name", ["sac", pytest.param("dqn", marks=pytest.mark.long)])
 def test_a_compiled_run_resumed_in_a_new_process_equals_the_uninterrupted_one(name, tmp_path):
+    """Only the uninterrupted one is evaluated to the end."""
     run = polyak.train(
         tiny(name),
         JAX_DRIFT,
@@ -72,9 +73,9 @@ def test_a_compiled_run_resumed_in_a_new_process_equals_the_uninterrupted_one(na
         steps=STEPS,
         out=tmp_path / "whole",
         callbacks=[CopyAt(HALF_WAY, tmp_path / "whole", tmp_path / "half")],
-        **SCHEDULE | {"eval_every": 0},
+        **SCHEDULE,
     )
-    resumed = process("resume", tmp_path / "half", "--env", JAX_DRIFT)
+    resumed = process("resume", tmp_path / "half", "--env", JAX_DRIFT, "--eval-every", 0)
     assert resumed.status == 0, resumed.err
     assert_same_weights(polyak.load(tmp_path / "half"), run.policy)
     assert learning(RunFolder(tmp_path / "half").metrics.read()) == learning(run.metrics)

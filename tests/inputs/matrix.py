@@ -4,7 +4,7 @@ import pytest
 
 from polyak.algorithms import REGISTRY
 from polyak.core.settings import describe
-from tests.support.runs import tiny
+from tests.support.runs import is_continuous, tiny
 
 
 def every_algorithm(*quick, where=lambda name: True):
@@ -30,7 +30,10 @@ def eager(name, steps, **settings):
         "alpha": 0,
         "epsilon_start": 1.0,
         "epsilon_end": 1.0,
-    } | settings
+    }
+    if is_continuous(name):  # a critic is right only near actions that it has seen
+        wanted |= {"buffer_size": steps, "learning_starts": steps // 5, "actor_learning_rate": 1e-3}
+    wanted |= settings
     if getattr(tiny(name), "tau", 1) < 1:
         wanted["tau"] = 0.1
     else:

@@ -11,7 +11,7 @@ import polyak
 from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted
 from tests.fixtures.own_code import Fragile
-from tests.inputs.matrix import every_algorithm
+from tests.inputs.matrix import every_algorithm, has
 from tests.support.envs import action_space
 from tests.support.runs import assert_same_weights, is_continuous, tiny
 
@@ -29,14 +29,16 @@ def test_the_wrong_kind_of_action_is_refused_with_the_algorithms_that_fit(name):
         polyak.train(tiny(name), Scripted(actions=space), steps=50)
 
 
-@pytest.mark.parametrize("name", filter(is_continuous, NAMES))
+@pytest.mark.parametrize("name", list(filter(is_continuous, NAMES)))
 def test_an_infinite_bound_is_refused_with_its_dimension(name):
     env = Scripted(actions=Box(np.float32([-1, -np.inf]), np.float32([1, 1])))
     with pytest.raises(polyak.EnvError, match=r"Dimension 1 .* finite low and high"):
         polyak.train(tiny(name), env, steps=50)
 
 
-@pytest.mark.parametrize("name", every_algorithm("td3", "dqn"))
+@pytest.mark.parametrize(
+    "name", every_algorithm("td3", "dqn", where=lambda name: has(name, "buffer_size"))
+)
 def test_a_buffer_larger_than_the_memory_is_refused(name):
     env = scripted(name, first=np.zeros(10_000), observations=Box(-1, 1, (10_000,)))
     with pytest.raises(polyak.SettingsError, match=r"take [\d,]+\.\d GB.* Lower buffer_size"):

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 import polyak
-from polyak.algorithms import REGISTRY
 from polyak.core import keys
 from polyak.envs.inbox import blank_step
 from polyak.runs.folder import RunFolder
 from polyak.training.engine import Engine
 from polyak.training.pipeline import Pipeline
 from tests.envs.scripted import PLANE, interface
-from tests.inputs.matrix import eager
+from tests.inputs.matrix import eager, every_algorithm
 from tests.support.envs import action_space
 from tests.support.jax_envs import JaxLatch
 from tests.support.runs import is_continuous, tiny
@@ -61,11 +60,10 @@ def test_the_best_action_is_reached_in_a_box_with_unlike_bounds(run):
     np.testing.assert_allclose((run.policy.act(START) - BEST) / RADIUS, 0, atol=0.1)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("name", filter(is_continuous, REGISTRY))
+@pytest.mark.parametrize("name", every_algorithm(where=is_continuous))
 def test_every_continuous_algorithm_reaches_the_best_action(name):
     sizes = {"hidden": (32, 32), "batch_size": 32, "buffer_size": 3000, "learning_starts": 500}
-    algorithm = eager(name, 3000, activation="silu", actor_learning_rate=0.001, **sizes)
+    algorithm = eager(name, 3000, activation="silu", **sizes)
     policy = polyak.train(algorithm, Bandit, steps=3000).policy
     np.testing.assert_allclose((policy.act(START) - BEST) / RADIUS, 0, atol=0.1)
 

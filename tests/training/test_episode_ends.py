@@ -56,9 +56,10 @@ def test_a_vector_environment_bootstraps_in_every_autoreset_mode(name, kind, mod
 def counted(request, tmp_path_factory):
     """Count with n = 3 where there is an n, stopped after two steps and resumed from a reset."""
     out, seen = tmp_path_factory.mktemp("count"), Batches()
-    algorithm = eager(request.param, STEPS, n_step=3, learning_starts=1)
+    algorithm = eager(request.param, STEPS, n_step=3)
     env = Count(is_continuous(request.param))
-    polyak.train(algorithm, env, steps=2, out=out, callbacks=[Batches()])
+    with pytest.warns(polyak.PolyakWarning, match=f"steps=2 .*={algorithm.learning_starts}"):
+        polyak.train(algorithm, env, steps=2, out=out, callbacks=[Batches()])
     with pytest.warns(polyak.PolyakWarning, match="end as if truncated"):
         run = polyak.resume(out, env=env, steps=STEPS, callbacks=[seen])
     return run.policy, seen.batches
