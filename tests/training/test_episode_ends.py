@@ -56,7 +56,8 @@ def test_a_vector_environment_bootstraps_in_every_autoreset_mode(name, kind, mod
 def counted(request, tmp_path_factory):
     """Count with n = 3 where there is an n, stopped after two steps and resumed from a reset."""
     out, seen = tmp_path_factory.mktemp("count"), Batches()
-    algorithm = eager(request.param, STEPS, n_step=3)
+    # The random steps stay in the buffer, so that a greedy learner has rows of every action.
+    algorithm = eager(request.param, STEPS, n_step=3, buffer_size=STEPS, learning_starts=300)
     env = Count(is_continuous(request.param))
     with pytest.warns(polyak.PolyakWarning, match=f"steps=2 .*={algorithm.learning_starts}"):
         polyak.train(algorithm, env, steps=2, out=out, callbacks=[Batches()])
