@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 import polyak
 from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted
-from tests.inputs.matrix import eager, every_algorithm
+from tests.inputs.matrix import eager, every_algorithm, has
 from tests.support.envs import Count, Latch, action_space
 from tests.support.jax_envs import JaxLatch
 from tests.support.runs import is_continuous, tiny
@@ -56,13 +56,14 @@ def test_a_vector_environment_bootstraps_in_every_autoreset_mode(name, kind, mod
 def counted(request, tmp_path_factory):
     """Count with n = 3 where there is an n, stopped after two steps and resumed from a reset."""
     out, seen = tmp_path_factory.mktemp("count"), Batches()
+    steps = 2 * STEPS if has(request.param, "prior_scale") else STEPS  # to unlearn the priors
     # The random steps stay in the buffer, so that a greedy learner has rows of every action.
-    algorithm = eager(request.param, STEPS, n_step=3, buffer_size=STEPS, learning_starts=300)
+    algorithm = eager(request.param, steps, n_step=3, buffer_size=STEPS, learning_starts=300)
     env = Count(is_continuous(request.param))
     with pytest.warns(polyak.PolyakWarning, match=f"steps=2 .*={algorithm.learning_starts}"):
         polyak.train(algorithm, env, steps=2, out=out, callbacks=[Batches()])
     with pytest.warns(polyak.PolyakWarning, match="end as if truncated"):
-        run = polyak.resume(out, env=env, steps=STEPS, callbacks=[seen])
+        run = polyak.resume(out, env=env, steps=steps, callbacks=[seen])
     return run.policy, seen.batches
 
 
