@@ -18,6 +18,9 @@ _CPU_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     # The older code generator compiles a third sooner, and its kernels are as quick.
     "xla_cpu_use_fusion_emitters": False,
+    # This pass hands kernels to other threads by the size of their output, so that writing one row
+    # of a large buffer in place would cost a hand-over.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
 
