@@ -43,7 +43,7 @@ VARIANTS = {
     ),
     "sac-as-auto-has-it": (
         "sac",
-        {"overlap": True, "pink_share": 0.5, "warm_up": "policy", "normalize_rewards": True},
+        {"overlap": True, "warm_up_hold": 4, "normalize_rewards": True},
     ),
     "double-dqn-popart-dueling": ("double-dqn", {"popart": True, "dueling": True}),
     "q-lambda-online": ("q-lambda", {"online": True}),

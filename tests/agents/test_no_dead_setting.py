@@ -20,7 +20,7 @@ READ_BY_THE_LOOP = {
     "overlap",
     "updates_per_batch",
     "updates_per_step",
-    "warm_up",
+    "warm_up_hold",
 }
 
 SWITCHES = """
@@ -32,7 +32,7 @@ NUMBERS = """
     final_rate_fraction huber_threshold initial_alpha initial_dual_mean initial_dual_std
     keep_probability kl_mean_bound kl_std_bound kl_weights_bound learning_rate max_grad_norm
     noise_std noise_theta optimizer_epsilon output_penalty popart_max_scale popart_min_scale
-    pink_share popart_step prior_scale priority_beta priority_epsilon priority_exponent
+    popart_step prior_scale priority_beta priority_epsilon priority_exponent
     shaping_factor smoothing_clip smoothing_std target_entropy tau trace_decay weight_decay
 """
 COUNTS = """

@@ -54,7 +54,7 @@ def test_an_object_in_a_file_can_be_named_and_changed():
     ("given", "message"),
     [
         ("doubel-dqn", "no algorithm 'doubel-dqn'. Did you mean 'double-dqn'"),
-        ("xyz", "The names are td3, ddpg"),
+        ("xyz", "The names are auto, td3, ddpg"),
         (f"{OWN_CODE}:WITH_OWN_NETWROK", "Did you mean 'WITH_OWN_NETWORK'"),
         (3, "neither a polyak.Algorithm nor the name of one"),
         (Unfinished, "must define action_kinds, build, needs"),

@@ -12,12 +12,14 @@ from tests.fixtures.shared import (
     DRIFT,
     FRAGILE,
     HALF_WAY,
+    SCHEDULE,
     STEPS,
     contents,
     editing,
     learning,
     small_dqn,
 )
+from tests.support.envs import Drift
 from tests.support.runs import assert_same_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:Changed since")
@@ -56,6 +58,35 @@ def test_ctrl_c_saves_says_how_to_go_on_and_then_interrupts(half_way, capsys):
     how = f"polyak.resume({str(half_way)!r})"
     assert capsys.readouterr().err == f"Saved at step {steps}. Go on with {how}.\n"
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_signal_that_also_kills_the_environments_processes_still_saves(tmp_path):
+    class Interrupted(Drift):
+        calls = 0
+
+        def step(self, action):
+            self.calls += 1
+            if self.calls == 31:
+                signal.raise_signal(signal.SIGINT)
+                raise KeyboardInterrupt  # as an AsyncVectorEnv does, for its workers
+            return super().step(action)
+
+    with pytest.raises(KeyboardInterrupt):
+        polyak.train(small_dqn(), Interrupted(), steps=STEPS, out=tmp_path)
+    assert polyak.load(tmp_path).steps == 30
+
+
+def test_a_crash_in_an_evaluation_or_a_callback_keeps_the_training(reference, tmp_path):
+    class Faulty(polyak.Callback):
+        def on_evaluation(self, run, evaluation):
+            raise KeyError("typo")
+
+    with pytest.raises(KeyError, match=r"(?s)typo.*in the evaluation at step 50"):
+        polyak.train(small_dqn(), DRIFT, steps=STEPS, out=tmp_path, callbacks=Faulty(), **SCHEDULE)
+    assert polyak.load(tmp_path).steps == 50
+    run = polyak.resume(tmp_path, env=DRIFT)
+    assert_same_weights(run.policy, reference.policy)
+    assert learning(run.metrics) == learning(reference.metrics)
 
 
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(half_way):

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 import polyak
 from polyak.algorithms import REGISTRY
 from tests.fixtures.shared import contents, small_dqn
-from tests.support.envs import action_space
+from tests.support.envs import Drift, action_space
 from tests.support.runs import assert_same_weights, is_continuous, tiny
 
 ROWS, SPACE = 5, Box(-np.inf, np.inf, (4,))
@@ -125,7 +125,8 @@ def test_a_bad_batch_is_refused_and_changes_nothing(dqn, changes, message):
 
 
 def test_a_head_is_held_until_its_own_episode_ends():
-    ensemble, obs = new_learner("bootstrapped-dqn"), np.tile([3.0, -2, 1, 0], (40, 1))
+    ensemble = new_learner("bootstrapped-dqn")
+    obs = np.random.default_rng(0).normal(0, 3, (40, 4))  # at any one, the heads might all agree
     first = ensemble.act(obs)
     np.testing.assert_equal(ensemble.act(obs), first)
     ended = np.arange(40) < 20
@@ -187,3 +188,12 @@ def test_an_unfit_algorithm_or_setting_is_refused():
         polyak.Learner("sac", SPACE, Discrete(3))
     with pytest.raises(polyak.SettingsError, match="no setting 'steps'"):
         polyak.Learner("dqn", SPACE, Discrete(3), steps=5)
+
+
+def test_a_learner_from_a_run_scales_rewards_as_the_run_did(tmp_path):
+    polyak.train(small_dqn(), Drift, steps=13, reward_scale=10, out=tmp_path, eval_every=0)
+    learner = polyak.Learner.load(tmp_path)
+    batch = arrays(learner, terminated=np.ones(ROWS, bool))
+    q = learner.policy.value(batch["obs"], batch["action"])
+    errors = learner.update(**batch).td_errors.ravel()
+    np.testing.assert_allclose(errors, 10 * batch["reward"] - q, atol=1e-4)

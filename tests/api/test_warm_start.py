@@ -56,6 +56,14 @@ def test_weights_that_do_not_fit_are_refused(reference, tmp_path, algorithm, env
     assert list(tmp_path.iterdir()) == []
 
 
+def test_another_presentation_of_the_environment_is_refused_or_warned_of(reference):
+    start = {"steps": 13, "init_from": reference.path}
+    with pytest.raises(polyak.SettingsError, match="frame_stack must be 1"):
+        polyak.train(small_dqn(), DRIFT, frame_stack=2, **start)
+    with pytest.warns(polyak.PolyakWarning, match="values with action_repeat=1, not 2"):
+        polyak.train(small_dqn(), DRIFT, action_repeat=2, **start)
+
+
 @no_warnings
 def test_a_saved_policy_is_distilled_into_other_widths_and_resumes_without_its_teacher(tmp_path):
     """The teacher's shaping was the user's code, and need not be passed again."""

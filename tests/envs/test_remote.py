@@ -33,7 +33,7 @@ def make_probe():
         meeting = failure = None
 
         def step(self, action):
-            print("this must not reach the pipe")
+            print("this must not reach the pipe", sys.stdin.read())
             if self.failure:
                 raise self.failure
             if self.meeting:  # returns only if both environments are stepping at once
@@ -78,6 +78,14 @@ def test_an_error_in_a_worker_keeps_its_type_and_traceback(probes):
     with pytest.raises(KeyError, match=r"(?s)gearbox.*Traceback.*in step"):
         probes.step(ACTIONS)
     probes.envs[1].unwrapped.failure = None
+
+
+def test_a_worker_imports_nothing_from_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "cloudpickle.py").write_text("raise SystemExit(9)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry not in ("", ".")])
+    with apart("CartPole-v1", 1) as envs:
+        assert envs.step(ACTIONS[:1]) == []
 
 
 def test_a_dead_worker_raises_and_none_outlives_the_run():

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 import polyak
 from polyak.core.keys import Stream
 from polyak.envs.options import EnvOptions
+from polyak.envs.results import checked_step
 from polyak.envs.source import EnvSource
 from tests.envs.kinds import first_of, in_every_form, in_form
 from tests.envs.scripted import Scripted, opened, play
@@ -83,3 +84,15 @@ def test_evaluation_ignores_lives_and_training_needs_them():
         assert envs.steps == 1
     with pytest.raises(polyak.EnvError, match=r"needs info\['lives'\]"):
         play(Drift, 1, terminal_on_life_loss=True)
+
+
+def test_an_environment_that_scales_its_action_in_place_gets_the_same_one_each_time():
+    class Doubling(Count):
+        def step(self, action):
+            action *= 2
+            obs, _, *rest = super().step(action)
+            return obs, action.item(), *rest
+
+    env = Doubling()
+    env.reset()
+    assert checked_step(env, np.ones(1), times=3)[1] == 6

@@ -3,12 +3,12 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, MultiBinary, MultiDiscrete
 
 import polyak
 from polyak.envs.episodes import Episode
-from tests.envs.scripted import PLANE, Scripted, first_transition, opened, play
-from tests.support.envs import Drift
+from tests.envs.scripted import PLANE, Scripted, first_transition, interface, opened, play
+from tests.support.envs import Count, Drift
 
 
 @pytest.mark.parametrize("reward", [2, 2.0, np.float32(2), np.int8(2), np.array([2.0]), [[2]]])
@@ -132,3 +132,18 @@ def test_open_episodes_are_restored_only_if_replaying_them_ends_in_the_same_plac
         for action in range(10):
             first.step(np.int32([action % 3, 1]))
         assert second.restore(first.snapshot(), first.inbox.current()[0]) == restored
+
+
+def test_a_mask_that_the_first_reset_lacked_is_not_silently_ignored():
+    class Late(Count):
+        def step(self, action):
+            return *super().step(action)[:4], {"action_mask": [1, 0, 0]}
+
+    with opened(Late) as envs, pytest.raises(polyak.EnvError, match="first reset gave none"):
+        envs.step(np.int32([0]))
+
+
+def test_a_policy_for_pixels_up_to_255_refuses_pixels_up_to_1():
+    ours, theirs = (interface(Box(0, high, (8, 8, 3))) for high in (255, 1))
+    with pytest.raises(polyak.EnvError, match="does not fit"):
+        ours.require_same(theirs)

@@ -22,7 +22,6 @@ HERE = Path(__file__).parent
 STEPS = 24
 
 _AS_AUTO = {
-    "pink_share": 0.5,
     "overlap": True,
     "layer_norm": True,
     "average_policy": True,

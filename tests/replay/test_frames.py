@@ -12,6 +12,7 @@ from hypothesis import given, settings
 import polyak
 from polyak.core.algorithm import Needs
 from polyak.core.keys import root
+from polyak.envs.inbox import blank_step
 from polyak.replay.buffer import Buffer
 from polyak.replay.frames import Frames
 from polyak.replay.ring import Row
@@ -19,6 +20,7 @@ from polyak.training.engine import Engine
 from polyak.training.pipeline import Pipeline
 from tests.envs.scripted import interface
 from tests.replay.model import GAMMA, Move, assert_frequencies, by_priority, histories
+from tests.support.runs import tiny
 
 ENVS, KEPT, DRAWS = 2, 7, 4096
 
@@ -123,3 +125,16 @@ def test_a_million_stacked_atari_steps_take_under_8_gb():
     engine = Engine(Pipeline(polyak.DQN(buffer_size=1_000_000, prioritized=True), atari))
     state = jax.eval_shape(engine.init, root(0))
     assert 7e9 < sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state)) < 8e9
+
+
+def test_drawing_from_an_empty_buffer_ends():
+    """A loop with update hooks draws a batch along with the answer to whether there is one."""
+    spaces = interface(frame_stack=2)
+    engine = Engine(Pipeline(tiny("monte-carlo"), spaces))
+    step = blank_step(spaces, 1).replace(valid=np.ones(1, bool), truncated=np.zeros(1, bool))
+
+    def first_draw(root):
+        state = engine.absorb(engine.init(root), step, 1)
+        return engine.ready(state), engine.draw(state)[1]
+
+    assert not jax.block_until_ready(jax.jit(first_draw)(root(0)))[0]

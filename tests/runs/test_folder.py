@@ -66,6 +66,16 @@ def test_a_new_run_may_share_a_folder_with_other_files_but_not_replace_them(fold
         folder.require_free()
 
 
+def test_a_run_killed_with_only_its_first_weights_written_leaves_the_folder_free(folder):
+    with folder.locked():
+        folder.checkpoints.save_weights("initial", {"w": [1.0]}, steps=0, updates=0)
+        folder.claim()
+        assert list((folder.path / "checkpoints").iterdir()) == []
+        folder.checkpoints.save_weights("best", {"w": [1.0]}, steps=5, updates=5)
+        with pytest.raises(RunFolderError, match="checkpoints is in the way"):
+            folder.claim()
+
+
 def test_seed_folders_come_in_the_order_of_their_numbers(folder):
     for seed in (10, 2, 1):
         (folder.path / f"seed-{seed}").mkdir()

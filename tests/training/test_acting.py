@@ -9,6 +9,8 @@ import pytest
 import polyak
 from polyak.core import keys
 from polyak.envs.inbox import blank_step
+from polyak.envs.interface import Interface
+from polyak.envs.options import EnvOptions
 from polyak.runs.folder import RunFolder
 from polyak.training.engine import Engine
 from polyak.training.pipeline import Pipeline
@@ -103,20 +105,34 @@ def carries(algorithm, ends):
 ENDS = np.arange(600)[:, None] % np.array([[2, 3, 5]]) == 0
 
 
-def test_only_the_pink_share_of_the_environments_acts_with_correlated_noise():
-    spaces = interface(actions=action_space(True))
-    algorithm = tiny("sac", num_envs=3, pink_share=0.25, warm_up="policy", learning_starts=10**6)
-    engine, step = Engine(Pipeline(algorithm, spaces)), blank_step(spaces, 3)
+def warm_up_actions(actions, hold, masks=None):
+    """Those of 3 environments in 20,000 rounds."""
+    spaces = Interface(PLANE, actions, EnvOptions(), mask_in_info=masks is not None)
+    name = "sac" if spaces.spec.action_kind == "continuous" else "dqn"
+    algorithm = tiny(name, num_envs=3, warm_up_hold=hold, learning_starts=10**6)
+    engine = Engine(Pipeline(algorithm, spaces))
 
-    def one_round(state, _):
-        state = engine.choose(engine.absorb(state, step.replace(truncated=np.zeros(3, bool)), 3))
-        return state, state.acting.action[:, 0]
+    def one_round(state, mask):
+        state = engine.choose(
+            engine.absorb(state, blank_step(spaces, 3).replace(reset_mask=mask), 3)
+        )
+        return state, state.acting.action
 
-    play = jax.jit(lambda root: jax.lax.scan(one_round, engine.init(root), length=4000)[1])
-    noise = np.arctanh(np.float64(play(keys.root(0))).clip(-0.999999, 0.999999))
-    lagged = [np.corrcoef(own[:-1], own[1:])[0, 1] for own in noise.T]
-    expected = np.exp(-1 / np.array([0.5, 2, 8, 32])).mean()
-    assert lagged == pytest.approx([expected, 0, 0], abs=0.06)
+    play = jax.jit(lambda root: jax.lax.scan(one_round, engine.init(root), masks, 20_000)[1])
+    return np.asarray(play(keys.root(0)))
+
+
+def test_held_warm_up_actions_are_uniform_and_change_at_rates_spread_on_a_log_scale():
+    actions = warm_up_actions(action_space(True), hold=16)
+    assert (actions.mean(), actions.var()) == pytest.approx((0, 1 / 3), abs=0.02)
+    changed = (actions[1:] != actions[:-1]).all(-1)
+    assert changed.mean() == pytest.approx((1 - 1 / 16) / np.log(16), abs=0.03)  # the mean of 16⁻ᵘ
+
+
+def test_a_warm_up_action_is_not_held_once_it_is_illegal():
+    masks = np.arange(3) != np.random.default_rng(0).integers(3, size=(20_000, 3, 1))
+    actions = warm_up_actions(action_space(False), hold=16, masks=masks)
+    assert np.take_along_axis(masks, actions[..., None], -1).all()
 
 
 def test_correlated_noise_is_reset_only_where_an_episode_ends():

@@ -14,15 +14,14 @@ from tests.envs.scripted import PLANE, interface
 from tests.support.envs import Drift
 from tests.support.runs import tiny
 
-OBSERVATIONS = interface(PLANE).observations
-observe = jax.jit(lambda *arguments: inputs.observe(OBSERVATIONS, *arguments))
+observe = jax.jit(inputs.observe)
 
 
 @given(valid=st.lists(st.tuples(*[st.booleans()] * 3), min_size=1, max_size=20).filter(np.any))
 def test_statistics_are_those_of_the_valid_rows_even_near_1000(valid):
     valid = np.array(valid)
     obs = np.random.default_rng(0).normal([1000, 0], [1, 30], (len(valid), 3, 2)).astype("f4")
-    statistics = inputs.no_statistics(OBSERVATIONS)
+    statistics = inputs.no_statistics(2)
     for rows, which in zip(obs, valid, strict=True):
         statistics = observe(statistics, rows, which)
     assert statistics.count == valid.sum()

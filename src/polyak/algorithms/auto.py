@@ -1,7 +1,6 @@
 """`auto`: the recipe that gives the best policy for the time spent, chosen from the spaces."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -35,10 +34,8 @@ _CONTINUOUS = {
     "actor_hidden": (64, 64),
     "actor_delay": 2,
     "initial_alpha": 0.1,
-    # Whole episodes of correlated actions reach rewards that independent ones never do. In
-    # every environment they would fill replay with states to avoid, such as lying on one's back.
-    "pink_share": 0.25,
-    "warm_up": "policy",
+    # Held actions reach rewards that independent ones never do.
+    "warm_up_hold": 32,
     "learning_starts": 8_000,
 }
 _DISCRETE = {"dueling": True, "epsilon_end": 0.02, "epsilon_steps": 30_000}
@@ -73,11 +70,11 @@ class Auto:
         """Those of any algorithm that it may choose."""
         return {name: s for cls, _ in _RECIPES.values() for name, s in describe(cls).items()}
 
-    def choose(self, spec: Spec) -> Algorithm:
-        """The algorithm for an environment."""
+    def choose(self, spec: Spec, observation_bytes: int = 0) -> Algorithm:
+        """The algorithm for an environment whose observations take so many bytes a step."""
         cls, own = _RECIPES[spec.action_kind]
         refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")
-        row_bytes = 8 * spec.features + sum(map(math.prod, spec.images)) + 4 * spec.action_size
+        row_bytes = observation_bytes + 4 * spec.action_size
         rows = {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
         recipe: dict[str, Any] = _SHARED | own | (_IMAGES if spec.images else {}) | rows
         return cls(**recipe | dict(self.overrides))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from polyak.agents.continuous.sac import SACAgent, Temperature
 from polyak.algorithms.settings.continuous import PolicyGradient
-from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, setting
+from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, setting
 from polyak.core.types import Spec
 
 
@@ -32,9 +32,6 @@ class SAC(PolicyGradient):
         None, "Step size of log α, if it differs from learning_rate.", NON_NEGATIVE
     )
     actor_delay: int = setting(1, "Updates between steps of the actor and of α.", COUNT)
-    pink_share: float = setting(
-        0.0, "Share of the environments whose acting noise is correlated in time.", UNIT, fixed=True
-    )
 
     def build(self, spec: Spec) -> SACAgent:
         entropy = -spec.action_size if self.target_entropy is None else self.target_entropy
@@ -46,5 +43,4 @@ class SAC(PolicyGradient):
                 optimizer=self.dual_optimizer(self.dual_learning_rate),
             ),
             actor_delay=self.actor_delay,
-            pink_share=self.pink_share,
         )

@@ -54,7 +54,8 @@ class Learner:
         options = Options(seed=seed, **of_env)
         interface = Interface(observation_space, action_space, options)
         chosen = algorithms.algorithm(algorithm, **settings)
-        chosen = chosen.choose(interface.spec) if isinstance(chosen, Auto) else chosen
+        if isinstance(chosen, Auto):
+            chosen = chosen.choose(interface.spec, interface.stored_bytes)
         self._build(chosen, interface, options)
         if self._pipeline.algorithm.source_run() is not None:
             raise SettingsError("A learner that stands alone cannot have a teacher. Use train.")
@@ -154,7 +155,7 @@ class Learner:
         folder = RunFolder(path)
         with folder.locked():
             if not (self._saved and self._saved == folder.checkpoints.latest()):
-                folder.require_free()
+                folder.claim()
             record = Record(
                 **algorithms.to_record(self._pipeline.algorithm),
                 options=dataclasses.asdict(self._options),
@@ -195,6 +196,7 @@ class Learner:
     def _updating(self, packed: Packed, batch: Batch, clock: jax.Array) -> tuple[Packed, Any]:
         pipeline = self._pipeline
         key, extras_key = jax.random.split(keys.derive(self._root, keys.Stream.UPDATE, clock[1]))
+        batch = batch.replace(reward=pipeline.interface.options.learning_reward(batch.reward))
         rank = batch.reward.ndim
         rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[rank:]), batch.obs)
         weights = pipeline.observe(

@@ -79,7 +79,7 @@ class Session:
 
         self._evaluators: list[Evaluator] = []
         if source := plan.evaluation_source(has_folder=has_folder):
-            apart = options.subprocess and not source.is_instance
+            apart = options.subprocess and source is plan.env  # another may be unfit for that
             others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION, apart))
             self.interface.require_same(others.interface)
             sizes = (options.eval_episodes, options.eval_max_steps)

@@ -6,17 +6,15 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from polyak.algorithms.auto import Auto
 from polyak.api import algorithms
 from polyak.api.algorithms import AlgorithmLike
-from polyak.api.loading import PathLike, find_checkpoint, stored_setup
+from polyak.api.loading import PathLike
 from polyak.api.plan import Plan, as_callbacks, split_settings
 from polyak.api.run import Run
 from polyak.api.session import Outcome, Session
+from polyak.api.warm_start import Donor, with_donor
 from polyak.core.errors import SettingsError
-from polyak.envs.interface import Interface
 from polyak.envs.source import EnvSource
 from polyak.runs.folder import RunFolder
 from polyak.training.callbacks import Callback
@@ -102,7 +100,8 @@ def new_plan(
     source = EnvSource(env).with_kwargs(env_kwargs)
     chosen, options = algorithms.algorithm(found, **own), Options(**source.usual_options | of_run)
     if isinstance(chosen, Auto):
-        chosen = chosen.choose(source.spec(options, options.subprocess))
+        interface = source.interface(options, options.subprocess)
+        chosen = chosen.choose(interface.spec, interface.stored_bytes)
     return Plan(
         algorithm=chosen,
         chosen_by_auto=isinstance(found, Auto),
@@ -123,7 +122,7 @@ def start(
         raise SettingsError(f"seeds must hold at least one seed and none twice, not {seeds}.")
     folders = _folders(out, seeds, plan.options.seed)
     waiting = seeds or [plan.options.seed]
-    plan, donor = _with_donor(plan, init_from)
+    plan, donor = with_donor(plan, init_from)
     plan.warn_if_idle()
 
     runs: list[Run] = []
@@ -148,33 +147,6 @@ def start(
     return Outcome(runs, signals.received)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Donor:
-    tensors: dict[str, np.ndarray]
-    interface: Interface
-
-    def require_fit(self, interface: Interface) -> None:
-        self.interface.require_same(interface)
-        if (depth := self.interface.options.frame_stack) != interface.options.frame_stack:
-            raise SettingsError(f"frame_stack must be {depth}, as in the run to start from.")
-
-
-def _with_donor(plan: Plan, init_from: PathLike | None) -> tuple[Plan, _Donor | None]:
-    """Read the weights to start from, whether the user or the algorithm names them."""
-    teacher = plan.algorithm.source_run()
-    if teacher is not None and init_from is not None:
-        raise SettingsError("init_from and a teacher both give the first weights. Choose one.")
-    if (path := teacher or init_from) is None:
-        return plan, None
-    folder = RunFolder(path)
-    record = folder.read_record()
-    if teacher is not None:
-        adopted = plan.algorithm.adopt(algorithms.architecture_from_record(record))
-        plan = dataclasses.replace(plan, algorithm=adopted)
-    tensors = folder.checkpoints.read_tensors(find_checkpoint(folder, "latest").weights)
-    return plan, _Donor(tensors, stored_setup(folder, record)[1])
-
-
 def _folders(out: PathLike | None, seeds: list[int] | None, seed: int) -> dict[int, RunFolder]:
     if out is None:
         return {}
@@ -196,14 +168,14 @@ def _create(
     folders: dict[int, RunFolder],
     plan: Plan,
     session: Session,
-    donor: _Donor | None,
+    donor: Donor | None,
     locks: contextlib.ExitStack,
 ) -> None:
     """Make every seed's folder at once, so that a resume also finds those not yet begun."""
     together = session.seeds if session.seeds[1:] else []
     for seed, folder in folders.items():
         locks.enter_context(folder.locked())
-        folder.require_free()  # again, now that nobody else can get in
+        folder.claim()
         if donor:
             folder.checkpoints.save_weights("initial", donor.tensors, steps=0, updates=0)
         folder.write_record(plan.record(session.interface, seed, together))

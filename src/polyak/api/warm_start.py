@@ -1,12 +1,57 @@
 """Starting a run from another run's weights."""
 
+import dataclasses
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
 
+from polyak.api import algorithms
+from polyak.api.loading import PathLike, find_checkpoint, stored_setup
+from polyak.api.plan import Plan
 from polyak.core import tensors
-from polyak.core.errors import RunFolderError, SettingsError
+from polyak.core.errors import PolyakWarning, RunFolderError, SettingsError
+from polyak.envs.interface import Interface
+from polyak.runs.folder import RunFolder
 from polyak.training.pipeline import Weights
+
+_DEFINE_THE_WEIGHTS = ("frame_stack", "image_layout", "action_levels")
+_DEFINE_THE_VALUES = ("action_repeat", "reward_scale", "reward_clip")
+
+
+@dataclasses.dataclass(frozen=True)
+class Donor:
+    """The run to start from."""
+
+    tensors: dict[str, np.ndarray]
+    interface: Interface
+
+    def require_fit(self, interface: Interface) -> None:
+        """Refuse an environment that the weights were not made for."""
+        for name in _DEFINE_THE_WEIGHTS + _DEFINE_THE_VALUES:
+            was, now = (getattr(each.options, name) for each in (self.interface, interface))
+            if was != now and name in _DEFINE_THE_WEIGHTS:
+                raise SettingsError(f"{name} must be {was}, as in the run to start from.")
+            if was != now:
+                message = f"The run to start from learnt its values with {name}={was}, not {now}."
+                warnings.warn(message, PolyakWarning, stacklevel=4)
+        self.interface.require_same(interface)
+
+
+def with_donor(plan: Plan, init_from: PathLike | None) -> tuple[Plan, Donor | None]:
+    """Read the weights to start from, whether the user or the algorithm names them."""
+    teacher = plan.algorithm.source_run()
+    if teacher is not None and init_from is not None:
+        raise SettingsError("init_from and a teacher both give the first weights. Choose one.")
+    if (path := teacher or init_from) is None:
+        return plan, None
+    folder = RunFolder(path)
+    record = folder.read_record()
+    if teacher is not None:
+        adopted = plan.algorithm.adopt(algorithms.architecture_from_record(record))
+        plan = dataclasses.replace(plan, algorithm=adopted)
+    tensors = folder.checkpoints.read_tensors(find_checkpoint(folder, "latest").weights)
+    return plan, Donor(tensors, stored_setup(folder, record)[1])
 
 
 def transplant(fresh: Weights, donor: Mapping[str, np.ndarray]) -> Weights:

@@ -48,8 +48,8 @@ class Algorithm(Settings, ABC):
     learning_starts: int = setting(
         1_000, "Steps of warm-up before the first update.", Range(0, COUNT.high)
     )
-    warm_up: Literal["uniform", "policy"] = setting(
-        "uniform", "Who acts in the warm-up: uniform noise, or the untrained exploring policy."
+    warm_up_hold: int = setting(
+        1, "Hold each of the warm-up's random actions for up to about this many steps.", COUNT
     )
     updates_per_step: float = setting(
         1.0, "Gradient updates per environment step, whatever num_envs is.", POSITIVE

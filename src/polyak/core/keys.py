@@ -24,6 +24,7 @@ class Stream(enum.IntEnum):
     SELECTION = 5  # the episodes that choose the best checkpoint
     EVALUATION = 6  # the episodes of `evaluate`, which therefore never chose it
     SAMPLE = 7
+    WARM_UP = 8
 
 
 def root(seed: int) -> UInt32[np.ndarray, "2"]:

@@ -67,8 +67,8 @@ class Copies(HostEnvs):
             self.start()
 
     def step(self, actions: np.ndarray) -> list[Episode]:
-        # Nothing is counted until every environment has answered, so a crash in one of them
-        # leaves a state that can be saved.
+        # Nothing is counted until every environment has answered, so after a crash in a step the
+        # open episodes can still be restored.
         decoded = self.interface.actions.decode(actions)
         for env in range(self.count):
             self._begin_step(env, decoded[env, ...])

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
+from polyak.core.errors import EnvError
 from polyak.core.packing import Packer
 from polyak.core.types import Step
 from polyak.envs.interface import Interface
@@ -125,6 +126,8 @@ class Inbox:
                 masks[rows] = self.interface.encode_mask(mask, math.prod(batch))[
                     rows if batch else 0
                 ]
+        elif MASK_KEY in info and self.interface.maskable:
+            raise EnvError(f"info has an {MASK_KEY} now, but the first reset gave none.")
 
 
 def blank_step(interface: Interface, count: int) -> Step:

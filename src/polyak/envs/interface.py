@@ -38,7 +38,7 @@ class Interface:
         """Observations as a policy takes them."""
         self.stacker = Stacker(options.frame_stack)
         self.actions = actions_for(action_space, options.action_levels)
-        maskable = not isinstance(action_space, spaces.Box)
+        self.maskable = maskable = not isinstance(action_space, spaces.Box)
         self.mask_in_obs = maskable and MASK_KEY in _keys(observation_space)
         self.masked = self.mask_in_obs or (maskable and mask_in_info)
         if self.masked and options.action_repeat > 1:
@@ -55,6 +55,17 @@ class Interface:
             action_size=self.actions.size,
             branches=self.actions.branches,
         )
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether replay should store each frame once. Plain vectors are quicker read in pairs."""
+        return self.stacker.depth > 1 or bool(self.spec.images)
+
+    @property
+    def stored_bytes(self) -> int:
+        """What replay takes for one step's observations."""
+        frame = sum(math.prod(part.shape) * part.dtype.itemsize for part in self.frames.parts)
+        return frame if self.is_bulky else 2 * frame
 
     @property
     def action_dtype(self) -> type:
@@ -120,7 +131,7 @@ class Interface:
         """Raise unless a policy for this interface can act in the other."""
 
         def form(interface: Interface) -> list[tuple]:
-            return [(p.name, p.shape, p.starts, p.sizes) for p in interface.frames.parts]
+            return [(p.name, p.shape, p.starts, p.sizes, p.bounds) for p in interface.frames.parts]
 
         ours, theirs = (space_json.to_json(i.action_space) for i in (self, other))
         if form(self) != form(other) or ours | {"dtype": 0} != theirs | {"dtype": 0}:

@@ -43,7 +43,7 @@ class EnvOptions(Settings):
         "error", "After NaN or infinity from the environment: stop, or drop the step and reset."
     )
 
-    def learning_reward(self, reward: Float[Array, " envs"]) -> Float[Array, " envs"]:
+    def learning_reward(self, reward: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
         """The reward to store and learn from."""
         reward = reward * self.reward_scale
         limit = self.reward_clip

@@ -35,7 +35,8 @@ class Remote(Simulator):
                 "file.py:Name, or create what cannot be sent inside the function that makes it."
             ) from None
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-m", "polyak.envs.worker"],
+            [sys.executable, "-P", "-m", "polyak.envs.worker"],  # -P: not from the current folder
+            start_new_session=True,  # so that Ctrl-C reaches neither it nor its own children
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _NO_GPU | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},

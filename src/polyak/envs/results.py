@@ -3,6 +3,7 @@
 Worker processes import this, so it must not import JAX.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,8 +39,8 @@ def checked_reset(env: Any, seed: int | None) -> tuple[Any, Info]:
 def checked_step(env: Any, action: Any, times: int = 1) -> Result:
     """Take an action `times` times, or until the episode ends, and sum the rewards."""
     total = 0.0
-    for _ in range(times):
-        result = env.step(action)
+    for left in reversed(range(times)):
+        result = env.step(copy.copy(action) if left else action)  # it may change what it is given
         if len(result) != 5:
             raise EnvError(_OLD_GYM)
         obs, reward, terminated, truncated, info = result

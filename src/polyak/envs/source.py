@@ -13,7 +13,6 @@ from gymnasium.vector import VectorEnv
 from polyak.core.code import label, source_hash
 from polyak.core.errors import EnvError, SettingsError
 from polyak.core.keys import Stream
-from polyak.core.types import Spec
 from polyak.envs import names
 from polyak.envs.autoreset import last_observations_kept
 from polyak.envs.copies import Copies
@@ -102,15 +101,15 @@ class EnvSource:
                 simulators = list(map(Local, envs))
                 yield Copies(self.name, simulators, options, seed, stream, replayable=self.can_copy)
 
-    def spec(self, options: EnvOptions, subprocess: bool = False) -> Spec:
-        """What an agent would know of it, found without resetting it."""
+    def interface(self, options: EnvOptions, subprocess: bool = False) -> Interface:
+        """Its spaces, found without resetting it, so without a mask that only `info` shows."""
         with contextlib.ExitStack() as stack:
             env = self._remote(stack).env if subprocess else self.make(stack)
             if not subprocess and is_jax_env(_without_params(env)):
-                return self._in_jax(env, options).interface.spec
+                return self._in_jax(env, options).interface
             single = "single_" if isinstance(env, VectorEnv) else ""
             spaces = (getattr(env, f"{single}{kind}_space") for kind in ("observation", "action"))
-            return Interface(*spaces, options=options).spec  # type: ignore[misc]
+            return Interface(*spaces, options=options)  # type: ignore[misc]
 
     def make(self, stack: contextlib.ExitStack, count: int = 1) -> Any:
         """The environment itself, which `stack` closes if it is new. `count` sizes a pool."""

@@ -5,7 +5,6 @@ import functools
 import os
 import pickle
 import signal
-import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -76,12 +75,15 @@ def _sendable(error: Exception) -> Exception:
 
 def serve() -> None:
     """Answer each order with a pair: a value, or an error."""
-    # These reach the whole process group. The learner decides when to stop, and saves first.
+    # A scheduler signals every process, and the learner decides when to stop. Not `SIG_IGN`, which
+    # the environment's own children would inherit.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    orders: Any = sys.stdin.buffer
+        signal.signal(number, lambda *_: None)
+    # Whatever the environment reads or prints must stay out of the orders and the answers.
+    orders: Any = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever the environment prints must stay out of the answers
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     worker = Worker()
     with contextlib.suppress(BrokenPipeError), answers:
         while orders.peek(1):

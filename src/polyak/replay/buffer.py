@@ -155,8 +155,11 @@ class Buffer:
 
         if self._frames is None:
             return draw(key)
-        # A transition follows every opening, so at most half of the rows are refused.
-        return jax.lax.while_loop(lambda c: is_opening(c[1]).any(), redraw, (key, draw(key)))[1]
+        # A transition follows every opening, so at most half of the rows are refused, if there are
+        # any: a watched loop draws before it knows.
+        return jax.lax.while_loop(
+            lambda carried: is_opening(carried[1]).any() & (ends[-1] > 0), redraw, (key, draw(key))
+        )[1]
 
     def _admit(self, priorities: Priorities | None, slots: Array, usable: bool) -> Any:
         if self._prioritizer and priorities:

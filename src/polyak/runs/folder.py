@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from polyak.runs.metrics import MetricsLog
 from polyak.runs.record import Record
 
 RECORD = "run.json"
+
+_LOCK = ".lock"
+_FIRST_WEIGHTS = re.compile(r"(initial\.json|weights-0-\w{8}\.safetensors)(\.partial)?")
 
 
 class RunFolder:
@@ -45,15 +49,27 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise RunFolderError(f"{self.path} is a file, and a run needs a folder.")
         for name in ("checkpoints", "replay", "metrics.jsonl"):
-            if (self.path / name).exists():
+            if (self.path / name).exists() and not (name == "checkpoints" and self._never_began()):
                 raise RunFolderError(f"{self.path / name} is in the way. Choose another folder.")
+
+    def claim(self) -> None:
+        """Under the lock: make sure of the place, and clear what a run that never began left."""
+        self.require_free()
+        for path in self.files.path("checkpoints").glob("*"):
+            with explained("delete", path):
+                path.unlink()
+
+    def _never_began(self) -> bool:
+        """Whether a run was killed here with nothing but a copy of the weights to start from."""
+        names = [path.name for path in self.files.path("checkpoints").glob("*")]
+        return (self.path / _LOCK).exists() and all(map(_FIRST_WEIGHTS.fullmatch, names))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system frees the lock when its holder ends, however it ends."""
         with explained("create", self.path):
             self.files.root.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.files.path(".lock"), timeout=0)
+            lock = filelock.FileLock(self.files.path(_LOCK), timeout=0)
             try:
                 lock.acquire()
             except filelock.Timeout:

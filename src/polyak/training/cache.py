@@ -25,6 +25,10 @@ VARIABLE = "POLYAK_CACHE"
 LARGEST_BYTES = 2**29
 
 _SUFFIX = ".cached"
+# Read on import: an upgrade or an edit later on changes the files, but not the code that runs.
+_SOURCE = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+).hexdigest()
 
 
 def read(description: str) -> bytes | None:
@@ -73,19 +77,10 @@ def _path(description: str) -> Path | None:
 @functools.cache
 def _installation() -> tuple:
     """Polyak's source, the packages that it traces through, and the processor."""
-    source = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source.update(path.read_bytes())
     versions = [package.__version__ for package in (jax, jax.lib, equinox, optax, np)]
     device = jax.devices()[0]
     processor = (platform.machine(), os.cpu_count(), np.show_config("dicts").get("SIMD Extensions"))
-    return (
-        source.hexdigest(),
-        versions,
-        device.device_kind,
-        device.client.platform_version,
-        processor,
-    )
+    return _SOURCE, versions, device.device_kind, device.client.platform_version, processor
 
 
 def _trim(folder: Path) -> None:

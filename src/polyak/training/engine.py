@@ -22,6 +22,7 @@ from polyak.replay.frames import Frames
 from polyak.replay.ring import Row
 from polyak.training.compiler import Compiler
 from polyak.training.pipeline import Pipeline, Weights
+from polyak.training.warm_up import held, random_actions
 
 
 class Counters(Struct):
@@ -69,12 +70,9 @@ class Engine:
         self.envs = self.algorithm.num_envs
         interface, needs = pipeline.interface, self.algorithm.needs()
         self._stacker = interface.stacker
-        # Plain vectors are small, and reading them from one row is quicker.
-        bulky = self._stacker.depth > 1 or interface.spec.images
-        frames = Frames(self._stacker.depth) if bulky and needs.batch_size else None
+        frames = Frames(self._stacker.depth) if interface.is_bulky and needs.batch_size else None
         self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
-        uniform = warm_up and self.algorithm.warm_up == "uniform"
-        self._random_steps = self.algorithm.learning_starts if uniform else 0
+        self._random_steps = self.algorithm.learning_starts if warm_up else 0
         self._update = jax.jit(pipeline.update)  # so that it is traced only once
 
     def init(self, root: UInt32[Array, "2"]) -> RunState:
@@ -167,7 +165,7 @@ class Engine:
         acting, key = state.acting, derive(state.root, Stream.ACT, state.counters.rounds)
         action, carry = jax.lax.cond(
             state.counters.steps < self._random_steps,
-            lambda: (self._random_actions(key, acting.mask), acting.carry),
+            lambda: (self._random_actions(state, key), acting.carry),
             lambda: self.pipeline.explore(
                 state.weights, key, acting.obs, acting.mask, acting.carry, state.clock
             ),
@@ -207,12 +205,8 @@ class Engine:
     def _update_keys(self, state: RunState) -> PRNGKeyArray:
         return jax.random.split(derive(state.root, Stream.UPDATE, state.counters.updates))
 
-    def _random_actions(self, key: PRNGKeyArray, mask: Mask) -> Actions:
-        spec = self.pipeline.interface.spec
-        shape = (self.envs, *spec.action_shape)
-        if spec.action_kind == "continuous":
-            return jax.random.uniform(key, shape, jnp.float32, -1.0, 1.0)
-        if mask is None:
-            levels = np.broadcast_to(spec.branches or spec.action_size, shape)
-            return jax.random.randint(key, shape, 0, levels, jnp.int32)
-        return jax.random.categorical(key, jnp.where(mask, 0.0, -jnp.inf)).astype(jnp.int32)
+    def _random_actions(self, state: RunState, key: PRNGKeyArray) -> Actions:
+        acting, longest = state.acting, self.algorithm.warm_up_hold
+        fresh = random_actions(self.pipeline.interface.spec, self.envs, key, acting.mask)
+        root, rounds = state.root, state.counters.rounds
+        return held(acting.action, fresh, acting.mask, longest=longest, root=root, rounds=rounds)

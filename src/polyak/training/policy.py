@@ -138,7 +138,12 @@ class Policy:
 def encode_situation(interface: Interface, obs: Any, mask: Any) -> tuple[Any, Any, tuple[int, ...]]:
     """The user's observation and mask as batches, and the batch shape that they came with."""
     batch = interface.observations.batch_shape(obs)
-    encoded = interface.observations.encode(obs, batch)
+    try:
+        encoded = interface.observations.encode(obs, batch)
+    except EnvError as error:
+        if (depth := interface.stacker.depth) > 1:
+            error.add_note(f"This policy takes {depth} stacked frames, as policy.wrap(env) gives.")
+        raise
     mask = interface.newest_mask(obs) if mask is None else mask
     if mask is not None:
         mask = interface.encode_mask(mask, batch[0] if batch else 1)

@@ -57,8 +57,10 @@ class Trainer:
             return ending
         while True:
             before = self._loop.steps
-            self._advance()
-            ending = self._attend(before)
+            episodes = self._advance()
+            with self._saving_on_failure():
+                self._count(episodes)
+                ending = self._attend(before)
             show()
             if ending:
                 return ending
@@ -79,22 +81,36 @@ class Trainer:
     def after_update(self, member: int, batch: Batch, errors: Any, metrics: Metrics) -> None:
         self._recorders[member].notify("on_update_end", batch, UpdateResult.of(errors, metrics))
 
-    def _advance(self) -> None:
+    def _advance(self) -> list[list[Episode]]:
         periods = (self._options.log_every, self._eval_every, self._options.checkpoint_every)
         stop_at = min(self._budget, *(next_due(p, self._loop.steps) for p in periods if p))
         watched = self._loop.watcher is not None  # then a callback may want to stop at any round
         until = min(time.monotonic() + (0 if watched else _SLICE_SECONDS), self._deadline)
         try:
             with self._loop.stopwatch.timing("learning"):
-                episodes = self._loop.advance(stop_at, until, by_episode=self._by_episode)
-        except Exception:
-            if self._loop.salvage is not None:
-                # The environment failed and the learner is intact. The failure is what matters.
-                with contextlib.suppress(DivergenceError, RunFolderError):
-                    self._count([self._loop.salvage])
-                    self.save()
+                return self._loop.advance(stop_at, until, by_episode=self._by_episode)
+        except (Exception, KeyboardInterrupt):
+            if (episodes := self._loop.salvage) is None:
+                raise
+            if self._signals.received:  # it reached the environment's own processes too
+                return [episodes]
+            with self._saving_on_failure():
+                self._count([episodes])
+                raise
+
+    @contextlib.contextmanager
+    def _saving_on_failure(self) -> Iterator[None]:
+        """An environment or a callback may fail inside, while the learner is intact."""
+        try:
+            yield
+        except (DivergenceError, RunFolderError):
             raise
-        self._count(episodes)
+        except Exception:
+            with contextlib.suppress(DivergenceError, RunFolderError):  # the failure matters more
+                for recorder in self._recorders:
+                    recorder.flush()
+                self.save(quietly=True)
+            raise
 
     def _count(self, episodes: list[list[Episode]]) -> None:
         for recorder, own in zip(self._recorders, episodes, strict=True):
@@ -126,9 +142,17 @@ class Trainer:
                 recorder.summarise()
             self._loop.residence.clear_totals()
         if evaluate and self._evaluators and not self._must_stop():
+            self._evaluate()
+
+    def _evaluate(self) -> None:
+        try:
             with self._timed("evaluation"), contextlib.suppress(OutOfTimeError):
                 for recorder, evaluator in zip(self._recorders, self._evaluators, strict=True):
                     recorder.evaluate(evaluator, self._must_stop)
+        except (Exception, KeyboardInterrupt) as error:
+            if not self._signals.received:
+                error.add_note(f"This was in the evaluation at step {self._loop.steps:,}.")
+                raise
 
     def _can_afford_evaluation(self) -> bool:
         seconds = self._loop.stopwatch.seconds

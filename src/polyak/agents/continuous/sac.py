@@ -15,10 +15,9 @@ from polyak.agents.continuous.actor_critic import (
     Parts,
     draw,
 )
-from polyak.agents.continuous.noise import pink_noise, pink_sources
 from polyak.agents.optimizer import Optimizer, Trained, every
-from polyak.core.agent import Carry, TDErrors
-from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics, stored
+from polyak.core.agent import TDErrors
+from polyak.core.types import Batch, Clock, Metrics, stored
 from polyak.networks.continuous import Critics, GaussianActor, Network
 
 
@@ -100,8 +99,6 @@ class SACAgent(GaussianActorCritic[SACState]):
 
     temperature: Temperature
     actor_delay: int
-    pink_share: float
-    """The first of the environments, rounded up, act with pink noise."""
 
     def init(self, key: PRNGKeyArray) -> SACState:
         actor_key, critic_key = jax.random.split(key)
@@ -110,26 +107,6 @@ class SACAgent(GaussianActorCritic[SACState]):
             critics=self.parts.new_critics(critic_key),
             log_alpha=self.temperature.init(),
         )
-
-    def start_episodes(self, key: PRNGKeyArray, count: int) -> Carry:
-        return pink_sources(key, count, self.parts.spec.action_size) if self.pink_share else None
-
-    def explore(
-        self,
-        state: SACState,
-        key: PRNGKeyArray,
-        obs: Inputs,
-        mask: Mask,
-        carry: Carry,
-        clock: Clock,
-    ) -> tuple[Actions, Carry]:
-        if not self.pink_share:
-            return super().explore(state, key, obs, mask, carry, clock)
-        (mean, log_std), (pink_key, white_key) = state.actor.online(obs), jax.random.split(key)
-        pink, carry = pink_noise(pink_key, carry)
-        is_pink = jnp.arange(len(mean))[:, None] < self.pink_share * len(mean)
-        noise = jnp.where(is_pink, pink, jax.random.normal(white_key, mean.shape, mean.dtype))
-        return jnp.tanh(mean + jnp.exp(log_std) * noise), carry
 
     def update(
         self, state: SACState, key: PRNGKeyArray, batch: Batch, clock: Clock
