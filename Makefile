@@ -6,7 +6,7 @@ NEWEST_PYTHON ?= python3.12
 NEWEST ?= .venv-newest
 QUICK := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint quick test-long test-newest learning bench bench-sizes
+.PHONY: demo test lint quick test-long test-newest learning bench bench-sizes bench-actors
 
 demo: $(VENV)/core
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && set -x && \
@@ -32,7 +32,7 @@ test-long: $(VENV)/simulators
 
 # The newest release of every dependency. gymnax does not install beside it, so its tests skip.
 test-newest: $(NEWEST)/bin/python
-	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev,atari,dm-control,mujoco]'
+	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev,atari,dm-control,mujoco,optuna,ray]'
 	$(NEWEST)/bin/mypy
 	$(NEWEST)/bin/pytest $(QUICK)
 
@@ -50,6 +50,9 @@ bench-sizes: $(VENV)/dev
 	$(BIN)/python benchmarks/buffer_size.py
 	$(BIN)/python benchmarks/checkpoint_cost.py
 
+bench-actors: $(VENV)/dev
+	unshare -rn $(BIN)/python -P tests/support/isolation.py $(BIN)/python benchmarks/actors.py
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Polyak needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
@@ -62,7 +65,7 @@ $(VENV)/core: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,atari,dm-control,gymnax,mujoco]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,atari,dm-control,gymnax,mujoco,optuna,ray]'
 	@touch $@
 
 # These take over a gigabyte, so their tests skip in the quick suite unless they are there.

@@ -12,14 +12,8 @@ import statistics
 import time
 
 import polyak
-from polyak.core.keys import Stream
-from polyak.envs.host import HostEnvs
-from polyak.envs.source import EnvSource
-from polyak.training.compiled_loop import CompiledLoop
-from polyak.training.engine import Engine
-from polyak.training.host_loop import HostLoop
-from polyak.training.options import Options
-from polyak.training.pipeline import Pipeline
+from polyak.api.loops import make_loop, open_supply
+from polyak.api.training import new_plan
 
 SIZES, STRETCH, TURNS = (10_000, 1_000_000), 200, 20
 VARIANTS = {
@@ -33,10 +27,8 @@ VARIANTS = {
 def learning_loop(stack, env, seeds, prioritized, size):
     """A loop that is past its warm-up and its compilation."""
     algorithm = polyak.DQN(hidden=(64, 64), buffer_size=size, prioritized=prioritized)
-    envs = stack.enter_context(EnvSource(env).open(1, Options(), 0, Stream.ENV))
-    engine = Engine(Pipeline(algorithm, envs.interface))
-    on_host = isinstance(envs, HostEnvs)
-    loop = HostLoop(engine, envs, seeds[0]) if on_host else CompiledLoop(engine, envs, seeds)
+    plan = new_plan(algorithm, env, {"steps": 10**9}, None, (), None, False)
+    loop = make_loop(stack, open_supply(stack, plan, seeds), warm_up=True)
     loop.begin()
     microseconds(loop, algorithm.learning_starts + STRETCH)
     return loop

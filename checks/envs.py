@@ -1,10 +1,16 @@
 """Small tasks, each made to show one property."""
 
+import itertools
+import os
+import signal
+
 import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
+
+from tests.distributed.envs import first_to
 
 
 class Chain(gymnasium.Env):
@@ -96,3 +102,15 @@ class CountingTaxi(gymnasium.Wrapper):
     def remember(self, info):
         self.mask = info["action_mask"]
         return info if self.show_mask else {}
+
+
+def mortal_pendulum(folder=None, dies_at=None):
+    """The first copy to take `dies_at` steps kills its process."""
+    calls = itertools.count(1)
+
+    def count(reward):
+        if next(calls) == dies_at and first_to(folder, "die"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return reward
+
+    return gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), count)

@@ -13,6 +13,7 @@ import jaxtyping
 # Set through the environment, so that the commands that tests start get them too. The tests'
 # networks are tiny: their time goes into compiling, which these shorten.
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 _XLA_FLAGS = [
     "--xla_backend_optimization_level=0",

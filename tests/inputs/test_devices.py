@@ -1,4 +1,4 @@
-"""A folder belongs to no device. A second CPU device, which this process lacks, plays the GPU."""
+"""A folder belongs to no device. A third CPU device, which this process lacks, plays the GPU."""
 
 import os
 import re
@@ -19,18 +19,18 @@ class Check(polyak.Callback):
         print(*{device.id for array in jax.live_arrays() for device in array.devices()})
 
 options = dict(steps=HALF_WAY, out=sys.argv[1], eval_every=0, callbacks=[Check()])
-with jax.default_device(jax.devices("cpu")[1]):
+with jax.default_device(jax.devices("cpu")[2]):
     polyak.train(small_dqn(), DRIFT, **options)
 """
 
 
 @no_warnings
 def test_a_folder_from_a_device_that_is_not_here_loads_acts_and_resumes(reference, tmp_path):
-    result = python("-c", TRAIN_ELSEWHERE, tmp_path, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
-    assert result.out == "1\n", result.err
-    assert len(jax.devices("cpu")) == 1
+    result = python("-c", TRAIN_ELSEWHERE, tmp_path, env=os.environ | {"JAX_NUM_CPU_DEVICES": "3"})
+    assert result.out == "2\n", result.err
+    assert len(jax.devices("cpu")) == 2
     for name, data in contents(tmp_path).items():
-        assert not re.search(rb"(?i)device|sharding|cpu:", data), name
+        assert not re.search(rb"(?i)device(?!s\": 1)|sharding|cpu:", data), name
 
     policy = polyak.load(tmp_path)
     assert policy.action_space.contains(policy.act(np.zeros(4)))

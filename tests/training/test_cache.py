@@ -10,6 +10,7 @@ import polyak
 from polyak.api.training import new_plan
 from polyak.training import cache
 from polyak.training.compiler import Compiler
+from polyak.training.engine import Counters
 from tests.envs.scripted import interface
 from tests.support.envs import Drift
 from tests.support.runs import tiny
@@ -105,3 +106,9 @@ def test_a_recipe_follows_all_that_is_traced_but_not_the_seed_or_the_budget():
     assert len({recipe(), *(recipe(**other) for other in others)}) == 5
     assert recipe(seed=4, steps=99, log_every=3) == recipe()
     assert recipe(critic_loss=lambda prediction, target: prediction - target) is None
+
+
+def test_a_program_that_returns_a_module_works_the_second_time_too():
+    for _ in range(2):
+        program = Compiler("modules").program("count", lambda x: Counters(x, x, x + 1))
+        assert program(np.int32(1)).updates == 2

@@ -1,6 +1,7 @@
 """`auto`: the recipe that gives the best policy for the time spent, chosen from the spaces."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ _SHARED: dict[str, Any] = {
     "num_envs": 8,
     "updates_per_step": 0.25,
     "overlap": True,
+    "learning_starts": 8_000,
     # With few updates, each must carry reward further, and take a longer step.
     "n_step": 3,
     "learning_rate": 1e-3,
@@ -34,11 +36,11 @@ _CONTINUOUS = {
     "actor_hidden": (64, 64),
     "actor_delay": 2,
     "initial_alpha": 0.1,
-    # Held actions reach rewards that independent ones never do.
-    "warm_up_hold": 32,
-    "learning_starts": 8_000,
 }
 _DISCRETE = {"dueling": True, "epsilon_end": 0.02, "epsilon_steps": 30_000}
+# Held actions reach rewards that independent ones never do. With many joints they only topple the
+# body, and the learner then settles on a gait for lying down.
+_FEW_CONTROLS = {"warm_up_hold": 32}
 _IMAGES = {"batch_size": 32, "hidden": (256,), "learning_rate": 3e-4}
 
 _RECIPES: dict[ActionKind, tuple[type[Algorithm], dict[str, Any]]] = {
@@ -76,5 +78,7 @@ class Auto:
         refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")
         row_bytes = observation_bytes + 4 * spec.action_size
         rows = {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
-        recipe: dict[str, Any] = _SHARED | own | (_IMAGES if spec.images else {}) | rows
+        recipe: dict[str, Any] = _SHARED | own | rows
+        recipe |= _FEW_CONTROLS if math.prod(spec.action_shape) <= 2 else {}
+        recipe |= _IMAGES if spec.images else {}
         return cls(**recipe | dict(self.overrides))

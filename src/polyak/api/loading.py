@@ -67,7 +67,8 @@ def evaluate(
 def stored_setup(folder: RunFolder, record: Record) -> tuple[Options, Interface]:
     """A record's options and spaces."""
     with folder.files.parsing(RECORD):
-        options = Options(**record.options)
+        stored: dict[str, Any] = record.options | {"ray_address": None}  # it may name no host
+        options = Options(**stored)
         return options, Interface.from_json(record.interface, options)
 
 

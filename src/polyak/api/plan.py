@@ -64,7 +64,7 @@ class Plan:
         """What one seed's folder says about it."""
         return Record(
             **algorithms.to_record(self.algorithm),
-            options=dataclasses.asdict(self.options) | {"seed": seed},
+            options=dataclasses.asdict(self.options) | {"seed": seed, "ray_address": None},
             interface=interface.to_json(),
             env=stored_envs.to_record(self.env),
             eval_env=stored_envs.to_record(self.eval_env) if self.eval_env else None,

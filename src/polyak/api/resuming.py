@@ -10,6 +10,7 @@ from typing import Any
 
 from polyak.api import algorithms, stored_envs
 from polyak.api.algorithms import AlgorithmLike
+from polyak.api.jobs import once_for_all
 from polyak.api.loading import PathLike, stored_setup
 from polyak.api.plan import Plan, as_callbacks, split_settings
 from polyak.api.run import Run
@@ -54,7 +55,7 @@ def resume(
     request = Request(
         steps, max_seconds, env, eval_env, algorithm, callbacks, env_kwargs, progress, overrides
     )
-    return go_on([RunFolder(path)], request).or_raise()[0]
+    return once_for_all(lambda: go_on([RunFolder(path)], request)).or_raise()[0]
 
 
 def resume_seeds(path: PathLike, **arguments: Any) -> list[Run]:
@@ -64,7 +65,7 @@ def resume_seeds(path: PathLike, **arguments: Any) -> list[Run]:
         **{name: value for name, value in arguments.items() if name in named},
         overrides={name: value for name, value in arguments.items() if name not in named},
     )
-    return go_on(runs_in(path), request).or_raise()
+    return once_for_all(lambda: go_on(runs_in(path), request)).or_raise()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Putting a plan together and running it, for new runs and resumed ones alike."""
 
 import contextlib
-import dataclasses
 import math
 import signal
 import sys
@@ -13,20 +12,16 @@ import numpy as np
 
 from polyak.api import algorithms
 from polyak.api.display import display
+from polyak.api.loops import make_loop, open_supply
 from polyak.api.plan import Plan
 from polyak.api.run import Run
 from polyak.api.warm_start import transplant
 from polyak.core.errors import EnvError, PolyakWarning
 from polyak.core.keys import Stream
-from polyak.envs.host import HostEnvs
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
-from polyak.training.compiled_loop import CompiledLoop
-from polyak.training.compiler import Compiler
-from polyak.training.engine import Engine
 from polyak.training.evaluation import Evaluator
-from polyak.training.host_loop import HostLoop
-from polyak.training.pipeline import Pipeline
+from polyak.training.fed_loop import FedLoop
 from polyak.training.policy import Programs
 from polyak.training.recorder import Recorder
 from polyak.training.signals import StopSignals
@@ -66,16 +61,9 @@ class Session:
         warm_up: bool,
     ) -> None:
         """Builds and checks everything. Of `seeds`, `self.seeds` are those taken."""
-        algorithm, options = plan.algorithm, plan.options
-        envs = stack.enter_context(
-            plan.env.open(algorithm.num_envs, options, seeds[0], Stream.ENV, options.subprocess)
-        )
-        self.interface = envs.interface
-        algorithms.require_fit(algorithm, self.interface)
-        if isinstance(envs, HostEnvs):
-            seeds = seeds[:1]
-            algorithm = dataclasses.replace(algorithm, num_envs=envs.count)
-        self.plan, self.seeds = dataclasses.replace(plan, algorithm=algorithm), seeds
+        supply, options = open_supply(stack, plan, seeds), plan.options
+        self.plan, self.seeds, self.interface = supply.plan, supply.seeds, supply.interface
+        algorithms.require_fit(plan.algorithm, self.interface)
 
         self._evaluators: list[Evaluator] = []
         if source := plan.evaluation_source(has_folder=has_folder):
@@ -83,18 +71,10 @@ class Session:
             others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION, apart))
             self.interface.require_same(others.interface)
             sizes = (options.eval_episodes, options.eval_max_steps)
-            self._evaluators = [Evaluator(others, *sizes, Stream.SELECTION)] * len(seeds)
+            self._evaluators = [Evaluator(others, *sizes, Stream.SELECTION)] * len(self.seeds)
 
-        recipe = self.plan.recipe(self.interface, warm_up) if isinstance(envs, HostEnvs) else None
-        compiler = Compiler(recipe)
-        with compiler.stopwatch.timing("compiling"):
-            self._programs = Programs(Pipeline(algorithm, self.interface))
-            engine = Engine(self._programs.pipeline, compiler, warm_up=warm_up)
-            self._loop = (
-                HostLoop(engine, envs, seeds[0])
-                if isinstance(envs, HostEnvs)
-                else CompiledLoop(engine, envs, seeds)
-            )
+        self._loop = make_loop(stack, supply, warm_up=warm_up)
+        self._programs = Programs(self._loop.engine.pipeline)
 
     def start_from(self, member: int, tensors: Mapping[str, np.ndarray]) -> None:
         """Begin with another run's weights."""
@@ -125,7 +105,7 @@ class Session:
             trainer.save(quietly=True)
         else:
             outside = [r.restore(m) for r, m in zip(recorders, checkpoints, strict=True)]
-            if isinstance(loop, HostLoop) and not outside[0]:
+            if isinstance(loop, FedLoop) and not outside[0]:
                 raise EnvError(f"This run's environment was in JAX, and {plan.env.name} is not.")
             if not loop.reenter(checkpoints[0].steps, outside[0]):
                 warnings.warn(

@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from polyak.algorithms.auto import Auto
 from polyak.api import algorithms
 from polyak.api.algorithms import AlgorithmLike
+from polyak.api.jobs import once_for_all
 from polyak.api.loading import PathLike
 from polyak.api.plan import Plan, as_callbacks, split_settings
 from polyak.api.run import Run
@@ -56,8 +58,8 @@ def train(
         **settings: Any other setting of the run (`eval_every`) or of the algorithm (`gamma`).
     """
     settings |= {"steps": steps, "max_seconds": max_seconds, "seed": seed}
-    plan = new_plan(algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
-    return start(plan, None, out, init_from).or_raise()[0]
+    plan = partial(new_plan, algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
+    return once_for_all(lambda: start(plan(), None, out, init_from)).or_raise()[0]
 
 
 def train_seeds(
@@ -80,8 +82,9 @@ def train_seeds(
     """
     if not isinstance(seeds, Iterable) or "seed" in settings:
         raise SettingsError("train_seeds takes a list of seeds, such as seeds=range(10).")
-    plan = new_plan(algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
-    return start(plan, [parse_seed(seed) for seed in seeds], out, init_from).or_raise()
+    plan = partial(new_plan, algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
+    parsed = [parse_seed(seed) for seed in seeds]
+    return once_for_all(lambda: start(plan(), parsed, out, init_from)).or_raise()
 
 
 def new_plan(

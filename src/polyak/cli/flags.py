@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from polyak.cli.config import typed
+from polyak.api.config import typed
 from polyak.core.convert import alternatives, takes_list
 from polyak.core.errors import SettingsError, suggest
 from polyak.core.settings import Setting

@@ -17,6 +17,7 @@ COMMANDS = {
     "resume": "go on with a run",
     "eval": "play episodes with a saved policy",
     "check": "look for faults in an environment",
+    "sweep": "try many settings, environments and seeds",
     "list": "list the algorithms",
 }
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from polyak.algorithms.auto import Auto
 from polyak.api import algorithms, training
-from polyak.cli.config import read_config
+from polyak.api.config import read_config
 from polyak.cli.flags import Parser
+from polyak.cli.job import add_job_flags, in_job, without_job_flags
 from polyak.cli.summary import summarise
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
@@ -30,10 +31,14 @@ _PLUMBING = (
 
 def run(arguments: Sequence[str], started: float) -> int:
     """Train, and say what to do next."""
+    return in_job(arguments, lambda: _train(arguments, started))
+
+
+def _train(arguments: Sequence[str], started: float) -> int:
     if arguments and arguments[0].startswith("-") and not {"-h", "--help"} & set(arguments):
         _parser(None).error("ALGORITHM comes first")
     found = algorithms.find(arguments[0]) if arguments and arguments[0][:1] != "-" else None
-    given = _parser(found).parse(arguments)
+    given = without_job_flags(_parser(found).parse(arguments))
     assert found is not None
     typed = dict(given)
     config = read_config(given.pop("config")) if "config" in given else {}
@@ -64,6 +69,7 @@ def _parser(found: Algorithm | type[Algorithm] | Auto | None) -> Parser:
     parser.add_argument("--config", metavar="FILE", help="YAML with settings; flags override it.")
     parser.add_env_kwargs()
     parser.add_settings("where", _PLUMBING, defaults=False)
+    add_job_flags(parser)
     parser.add_settings("the run", describe(Options).values())
     if isinstance(found, Auto):
         parser.add_settings("overrides of auto's recipe", Auto.settings().values(), defaults=False)

@@ -11,6 +11,9 @@ from typing import Any
 
 from polyak.core.errors import SettingsError, suggest
 
+LOADED_FILES: list[ModuleType] = []
+"""The modules that were named by their path."""
+
 
 def load_object(reference: str) -> Any:
     """Import what a reference names. Never call this on text from a run folder."""
@@ -51,6 +54,7 @@ def _load_file(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        LOADED_FILES.append(sys.modules[name])
     return sys.modules[name]
 
 

@@ -25,6 +25,7 @@ class Stream(enum.IntEnum):
     EVALUATION = 6  # the episodes of `evaluate`, which therefore never chose it
     SAMPLE = 7
     WARM_UP = 8
+    ACTOR = 9
 
 
 def root(seed: int) -> UInt32[np.ndarray, "2"]:

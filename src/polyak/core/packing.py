@@ -30,6 +30,7 @@ class Packer(Generic[Tree]):
     """
 
     def __init__(self, template: Tree) -> None:
+        self._template = template
         self._structure = jax.tree.structure(template)
         self._shapes: list[tuple[int, ...]] = []
         groups: dict[Any, list[int]] = {}
@@ -40,6 +41,9 @@ class Packer(Generic[Tree]):
                 groups.setdefault((owner, str(leaf.dtype)) if small else index, []).append(index)
                 self._shapes.append(leaf.shape)
         self._groups = list(groups.values())
+
+    def __reduce__(self) -> tuple:
+        return Packer, (self._template,)  # the structure of an Equinox module survives no pickle
 
     def pack(self, tree: Tree, xp: Any = jnp) -> Packed:
         """Join the leaves, with `xp` as the array library."""

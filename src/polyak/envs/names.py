@@ -12,7 +12,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from polyak.core.code import load_module
 from polyak.core.errors import EnvError, suggest
-from polyak.envs.suites import atari, envpool, install, optional
+from polyak.core.extras import install, optional
+from polyak.envs.suites import atari, envpool
 
 _PREFIXES = ("gymnax", "envpool", "playground")
 

@@ -19,7 +19,7 @@ from polyak.core.errors import EnvError, SettingsError
 from polyak.envs.results import Info, Result
 from polyak.envs.simulators import Simulator
 
-_NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 _CLOSING_SECONDS = 5.0
 
 
@@ -39,7 +39,7 @@ class Remote(Simulator):
             start_new_session=True,  # so that Ctrl-C reaches neither it nor its own children
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _NO_GPU | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env=os.environ | NO_GPU | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
         self._unanswered = 0
         self._write(order)

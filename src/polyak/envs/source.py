@@ -42,6 +42,9 @@ class EnvSource:
             raise EnvError(f"{given!r} is not an environment, a function that makes one or an id.")
         self._lent: list[Any] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lent": []}  # the environments in use stay in this process
+
     def with_kwargs(self, kwargs: Mapping[str, Any] | None) -> Self:
         """The same source, with these keyword arguments for each environment that it makes."""
         if not isinstance(kwargs, Mapping | None):
@@ -49,7 +52,7 @@ class EnvSource:
         if self.is_instance and kwargs:
             raise SettingsError("env_kwargs cannot apply to an environment that is already made.")
         source = copy.copy(self)
-        source.kwargs = dict(kwargs or {})
+        source.kwargs, source._lent = dict(kwargs or {}), self._lent
         return source
 
     @property

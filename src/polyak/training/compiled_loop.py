@@ -1,7 +1,8 @@
 """The loop for JAX environments: acting, replay and learning in one compiled program."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -51,7 +52,8 @@ class CompiledLoop(Loop):
         self._env = env
         self._collect = jax.jit(self._collect_round)  # traced once, for its shapes and its use
         super().__init__(engine, seeds)
-        self._rounds = self._program("rounds", self._many_rounds)
+        self._rounds = self._program("rounds", partial(self._many_rounds, True))
+        self._collect_only = self._program("collect", partial(self._many_rounds, False))
         self._capacity = max(min(_MOST_ROUNDS, _MOST_STEPS // engine.envs), 1)
         self._pace, self._learning = 1, False
 
@@ -59,15 +61,13 @@ class CompiledLoop(Loop):
     def envs(self) -> list[Any]:
         return [self._env.env]
 
-    def begin(self) -> None:
-        """`_init` has reset the environments already."""
-
     def advance(self, stop_at: int, until: float, *, by_episode: bool) -> list[list[Episode]]:
         envs, began = self.engine.envs, time.monotonic()
         batches = self._plan(1 if self.watcher else -(-(stop_at - self.steps) // envs))
         padded = np.zeros(self._capacity, np.int32)
         padded[: len(batches)] = batches
-        logs = self._members(self._rounds(padded, np.int32(len(batches))))
+        rounds = self._collect_only if self.watcher else self._rounds  # which responds from Python
+        logs = self._members(rounds(padded, np.int32(len(batches))))
         for own in logs:
             self._refuse_faults(own)
         self.steps += len(batches) * envs
@@ -79,12 +79,8 @@ class CompiledLoop(Loop):
         self._pace = min(self._pace, self._capacity)
         return [_episodes(own) for own in logs]
 
-    def outside_state(self) -> dict[str, np.ndarray]:
-        return {}
-
-    def reenter(self, steps: int, outside: Mapping[str, np.ndarray]) -> bool:
-        self.steps = steps
-        return True
+    def twin(self) -> Callable[[Engine], Any]:
+        return partial(CompiledLoop, env=self._env, seeds=self.seeds)
 
     def _plan(self, rounds: int) -> list[int]:
         """The batches due in each round of the next call, which should last about one slice."""
@@ -106,7 +102,7 @@ class CompiledLoop(Loop):
                 f"{explain_fault(log.fault[round_, env])}"
             )
 
-    def _init(self, root: Array) -> RunState:
+    def _first_state(self, root: Array) -> RunState:
         inner, step = self._env.start(derive(root, Stream.ENV), self.engine.envs)
         simulation = Simulation(inner, step.reward, jnp.zeros(self.engine.envs, jnp.int32))
         state = self.engine.init(root).replace(env=simulation)
@@ -123,12 +119,13 @@ class CompiledLoop(Loop):
         state = self.engine.absorb(state.replace(env=simulation), step, self.engine.envs)
         return state, _Log(ended, ~step.valid, total, length, fault, info)
 
-    def _many_rounds(self, state: RunState, batches: Array, rounds: Array) -> tuple[RunState, _Log]:
+    def _many_rounds(
+        self, respond: bool, state: RunState, batches: Array, rounds: Array
+    ) -> tuple[RunState, _Log]:
         def one_round(index: Array, carried: tuple[RunState, _Log]) -> tuple[RunState, _Log]:
             state, entry = self._collect(carried[0])
             log = jax.tree.map(lambda column, x: column.at[index].set(x), carried[1], entry)
-            # A watched loop responds from Python.
-            return state if self.watcher else self.engine.respond(state, batches[index]), log
+            return self.engine.respond(state, batches[index]) if respond else state, log
 
         entry = jax.eval_shape(self._collect, state)[1]
         log = jax.tree.map(lambda x: jnp.zeros((len(batches), *x.shape), x.dtype), entry)

@@ -24,9 +24,10 @@ _CPU_OPTIONS = {
 }
 
 
-def compiled(function: Callable, *, donate: bool = False) -> Callable:
+def compiled(function: Callable, *, donate: bool = False, **shardings: Any) -> Any:
     """`jax.jit`, which may take over the memory of the first argument."""
-    return jax.jit(function, donate_argnums=(0,) if donate else (), compiler_options=_options())
+    donated = (0,) if donate else ()
+    return jax.jit(function, donate_argnums=donated, compiler_options=_options(), **shardings)
 
 
 class Compiler:
@@ -42,15 +43,18 @@ class Compiler:
 
     def program(self, name: str, function: Callable, *, donate: bool = False) -> Callable:
         """`function`, compiled on its first call. Later calls must have the same shapes."""
+        jitted = compiled(function, donate=donate)
+        return self.on_first_call(lambda *arguments: self._executable(name, jitted, arguments))
+
+    def on_first_call(self, make: Callable[..., Callable]) -> Callable:
+        """The executable that `make` gives for the first call's arguments."""
         executable = None
 
         def call(*arguments: Any) -> Any:
             nonlocal executable
             if executable is None:
                 with self.stopwatch.timing("compiling"):
-                    executable = self._executable(
-                        name, compiled(function, donate=donate), arguments
-                    )
+                    executable = make(*arguments)
             return executable(*arguments)
 
         return call
@@ -81,7 +85,8 @@ class Compiler:
         executable = lower().compile()
         with contextlib.suppress(Exception):
             data, _, outputs = serialize_executable.serialize(executable)
-            cache.write(description, pickle.dumps((data, outputs)))
+            if pickle.loads(pickle.dumps(outputs)) == outputs:  # not so for an Equinox module
+                cache.write(description, pickle.dumps((data, outputs)))
         return executable
 
 

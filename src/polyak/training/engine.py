@@ -11,33 +11,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
-from polyak.core.agent import Carry, TDErrors
-from polyak.core.arrays import largest_over_seeds, select_rows
+from polyak.core.agent import TDErrors
+from polyak.core.arrays import largest_over_seeds
 from polyak.core.keys import Stream, derive
 from polyak.core.packing import repeat
-from polyak.core.types import Actions, Batch, Clock, Mask, Metrics, Step, Struct, stored
+from polyak.core.types import Batch, Clock, Metrics, Step, Struct, stored
 from polyak.envs.inbox import blank_step
 from polyak.replay.buffer import Buffer, ReplayState
 from polyak.replay.frames import Frames
 from polyak.replay.ring import Row
+from polyak.training.acting import Acting, Behaviour
 from polyak.training.compiler import Compiler
 from polyak.training.pipeline import Pipeline, Weights
-from polyak.training.warm_up import held, random_actions
+from polyak.training.placement import Placement
 
 
 class Counters(Struct):
     rounds: Int[Array, ""] = stored("rounds")
     steps: Int[Array, ""] = stored("steps")
     updates: Int[Array, ""] = stored("updates")
-
-
-class Acting(Struct):
-    """Where each environment stands, and the action chosen there."""
-
-    obs: Any = stored("obs")
-    mask: Mask = stored("mask")
-    action: Actions = stored("action")
-    carry: Carry = stored("carry")
 
 
 class RunState(Struct):
@@ -62,17 +54,21 @@ class Engine:
     """Joins a pipeline to a replay buffer."""
 
     def __init__(
-        self, pipeline: Pipeline, compiler: Compiler | None = None, *, warm_up: bool = True
+        self,
+        pipeline: Pipeline,
+        compiler: Compiler | None = None,
+        placement: Placement | None = None,
+        *,
+        warm_up: bool = True,
     ) -> None:
-        """Without `warm_up`, the policy acts from the first step: it has been trained before."""
         self.pipeline, self.algorithm = pipeline, pipeline.algorithm
-        self.compiler = compiler or Compiler()
+        self.compiler, self.placement = compiler or Compiler(), placement or Placement()
         self.envs = self.algorithm.num_envs
         interface, needs = pipeline.interface, self.algorithm.needs()
         self._stacker = interface.stacker
         frames = Frames(self._stacker.depth) if interface.is_bulky and needs.batch_size else None
         self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
-        self._random_steps = self.algorithm.learning_starts if warm_up else 0
+        self.behaviour = Behaviour(pipeline, self.envs, warm_up)
         self._update = jax.jit(pipeline.update)  # so that it is traced only once
 
     def init(self, root: UInt32[Array, "2"]) -> RunState:
@@ -97,24 +93,18 @@ class Engine:
 
     def absorb(self, state: RunState, step: Step, taken: Any) -> RunState:
         """Store what the chosen actions led to. `taken` is the number of steps to count."""
-        agent, acting, counters = self.pipeline.agent, state.acting, state.counters
+        acting, counters = state.acting, state.counters
         extras_key, episode_key = jax.random.split(
             derive(state.root, Stream.STORE, counters.rounds)
         )
         ended = step.terminated | step.truncated
         row = self._row(acting, step, extras_key)
         replay = self.buffer.add(state.replay, row, step.valid)
-        mask, carry = select_rows(
-            ended,
-            (step.reset_mask, agent.start_episodes(episode_key, self.envs)),
-            (step.next_mask, acting.carry),
-        )
-        obs = self._stacker.after(acting.obs, step)
         return state.replace(
             counters=counters.replace(rounds=counters.rounds + 1, steps=counters.steps + taken),
             weights=self.pipeline.observe(state.weights, row.obs, row.reward, step.valid),
             replay=self.buffer.end_episodes(replay, ended),
-            acting=Acting(obs, mask, acting.action, carry),
+            acting=self.behaviour.after(acting, step, episode_key),
         )
 
     def respond(self, state: RunState, batches: Int[Array, ""]) -> RunState:
@@ -148,13 +138,14 @@ class Engine:
 
     def update(self, state: RunState, batch: Batch) -> tuple[RunState, TDErrors, Metrics]:
         """One gradient update."""
-        key = self._update_keys(state)[1]
+        key, batch = self._update_keys(state)[1], self.placement.split(batch)
         weights, errors, metrics = self._update(state.weights, key, batch, state.clock)
         counters = state.counters.replace(updates=state.counters.updates + 1)
         values = jnp.array([metrics[name] for name in sorted(metrics)], jnp.float32)
         measured = ~jnp.isnan(values)
         totals = state.totals + jnp.stack([jnp.where(measured, values, 0.0), measured])
-        return state.replace(weights=weights, counters=counters, totals=totals), errors, metrics
+        state = state.replace(weights=weights, counters=counters, totals=totals)
+        return state, self.placement.joined(errors), metrics
 
     def feed_back(self, state: RunState, slots: Array, errors: TDErrors) -> RunState:
         """Tell the buffer how wrong the agent was about a batch."""
@@ -162,25 +153,15 @@ class Engine:
 
     def choose(self, state: RunState) -> RunState:
         """Pick each environment's next action."""
-        acting, key = state.acting, derive(state.root, Stream.ACT, state.counters.rounds)
-        action, carry = jax.lax.cond(
-            state.counters.steps < self._random_steps,
-            lambda: (self._random_actions(state, key), acting.carry),
-            lambda: self.pipeline.explore(
-                state.weights, key, acting.obs, acting.mask, acting.carry, state.clock
-            ),
+        acting = self.behaviour.choose(
+            state.acting, state.weights, state.root, state.counters.rounds, state.clock
         )
-        return state.replace(acting=acting.replace(action=action, carry=carry))
+        return state.replace(acting=acting)
 
     def _without_totals(self, root: Array) -> RunState:
         interface, key = self.pipeline.interface, derive(root, Stream.INIT)
         blank = jax.tree.map(jnp.asarray, blank_step(interface, self.envs))
-        acting = Acting(
-            obs=self._stacker.filled(blank.reset_obs),
-            mask=blank.reset_mask,
-            action=jnp.zeros((self.envs, *interface.spec.action_shape), interface.action_dtype),
-            carry=self.pipeline.agent.start_episodes(key, self.envs),
-        )
+        acting = self.behaviour.init(key)
         return RunState(
             root=root,
             counters=Counters(*jnp.zeros(3, jnp.int32)),
@@ -204,9 +185,3 @@ class Engine:
 
     def _update_keys(self, state: RunState) -> PRNGKeyArray:
         return jax.random.split(derive(state.root, Stream.UPDATE, state.counters.updates))
-
-    def _random_actions(self, state: RunState, key: PRNGKeyArray) -> Actions:
-        acting, longest = state.acting, self.algorithm.warm_up_hold
-        fresh = random_actions(self.pipeline.interface.spec, self.envs, key, acting.mask)
-        root, rounds = state.root, state.counters.rounds
-        return held(acting.action, fresh, acting.mask, longest=longest, root=root, rounds=rounds)

@@ -6,17 +6,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array
 
 from polyak.core.errors import diverged
-from polyak.core.packing import Packed
 from polyak.envs.episodes import Episode
 from polyak.envs.host import HostEnvs
-from polyak.training.engine import Engine, RunState
-from polyak.training.loop import Loop, with_action
+from polyak.training.engine import Engine
+from polyak.training.fed_loop import FedLoop
 
 
-class HostLoop(Loop):
+class HostLoop(FedLoop):
     """Each call stores the last step, learns, and returns the next action.
 
     With `overlap`, learning is a second call that nobody waits for. JAX runs it on another thread
@@ -24,12 +22,8 @@ class HostLoop(Loop):
     """
 
     def __init__(self, engine: Engine, envs: HostEnvs, seed: int) -> None:
-        super().__init__(engine, [seed])
+        super().__init__(engine, envs.inbox.packer, seed)
         self._envs = envs
-        self._round = self._program("round", self._whole_round)
-        self._act = self._program("act", lambda *x: with_action(engine.choose(self._absorb(*x))))
-        self._learn = self._program("learn", lambda state, due: (engine.learn(state, due), None))
-        self._store = self._program("store", lambda *x: (self._absorb(*x), None))
         self._action = np.empty(0)
 
     @property
@@ -82,9 +76,3 @@ class HostLoop(Loop):
             self._action = np.array(action)
         else:
             self._action = np.array(self._round(step, orders))
-
-    def _absorb(self, state: RunState, step: Packed, orders: Array) -> RunState:
-        return self.engine.absorb(state, self._envs.inbox.packer.unpack(step), orders[0])
-
-    def _whole_round(self, state: RunState, step: Packed, orders: Array) -> tuple[RunState, Array]:
-        return with_action(self.engine.respond(self._absorb(state, step, orders), orders[1]))

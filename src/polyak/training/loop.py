@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from polyak.core import keys
+from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Metrics
 from polyak.envs.episodes import Episode
 from polyak.training.engine import Engine, RunState
@@ -37,25 +38,22 @@ class Loop(ABC):
         self.watcher: Watcher | None = None
         """Set it before the first step, or never."""
 
-        roots = np.array([keys.root(seed) for seed in seeds])
-        init = jax.jit(self._init)
-        self.template: RunState = jax.eval_shape(init, roots[0])
-        require_memory(self.template, len(seeds))
-        self.residence = home = Residence(self.template, len(seeds), engine.compiler)
-        start = engine.compiler.program("start", home.each(lambda root: home.pack(init(root))))
-        home.state = start(roots if len(seeds) > 1 else roots[0])
-
+        self._init = jax.jit(self._first_state)
+        self.template: RunState = jax.eval_shape(self._init, keys.root(0))
+        require_memory(self.template, engine.placement.members_per_device)
+        self.residence = Residence(self.template, engine.placement, engine.compiler)
+        self.allocate = engine.placement.everywhere("allocate", self._allocate)
+        """Put the first state on the device. Call it before anything else."""
         self._draw = self._program("draw", lambda s: (s, (engine.ready(s), engine.draw(s))))
         self._update = self._program("update", self._update_on, mapped=2)
         self._choose = self._program("choose", lambda state: with_action(engine.choose(state)))
 
     @property
-    @abstractmethod
     def envs(self) -> list[Any]:
         """The user's environment objects."""
+        raise SettingsError("This run has no training environment that a callback could reach.")
 
-    @abstractmethod
-    def begin(self) -> None:
+    def begin(self) -> None:  # noqa: B027
         """Get ready for the first step of a new run."""
 
     @abstractmethod
@@ -66,20 +64,40 @@ class Loop(ABC):
         end has no effect on what is learnt.
         """
 
-    @abstractmethod
     def outside_state(self) -> dict[str, np.ndarray]:
         """What a checkpoint must hold beyond the state on the device."""
+        return {}
 
-    @abstractmethod
     def reenter(self, steps: int, outside: Mapping[str, np.ndarray]) -> bool:
         """Go on from a restored state. False if the open episodes had to be cut short."""
+        self.steps = steps
+        return True
 
-    def _init(self, root: Array) -> RunState:
+    @abstractmethod
+    def twin(self) -> Callable[[Engine], Any]:
+        """What another process needs in order to make the same programs from its own engine."""
+
+    def own_metrics(self) -> dict[str, float]:
+        """What the loop itself has measured since it was last asked."""
+        return {}
+
+    def _first_state(self, root: Array) -> RunState:
         return self.engine.init(root)
+
+    def _allocate(self) -> None:
+        home, placement = self.residence, self.engine.placement
+        first = placement.each(lambda root: home.pack(self._init(root)))
+        start = placement.program(self.engine.compiler, "start", lambda _, x: (first(x), None))
+        roots = np.array([keys.root(seed) for seed in self.seeds])
+        home.state, _ = start(None, roots if self.seeds[1:] else roots[0])
 
     def _respond_watched(self, watcher: Watcher, batches: int) -> Array:
         """`Engine.respond`, one call at a time."""
         action = self._choose() if self.engine.algorithm.overlap else None
+        self._learn_watched(watcher, batches)
+        return self._choose() if action is None else action
+
+    def _learn_watched(self, watcher: Watcher, batches: int) -> None:
         for _ in range(batches):
             ready, drawn = self._draw()
             if not np.all(ready):
@@ -90,7 +108,6 @@ class Loop(ABC):
                     watcher.before_update(member, batch)
                 for member, (errors, metrics) in enumerate(self._members(self._update(*drawn))):
                     watcher.after_update(member, seen[member], errors, metrics)
-        return self._choose() if action is None else action
 
     def _update_on(self, state: RunState, batch: Batch, slots: Array) -> tuple[RunState, Any]:
         state, errors, metrics = self.engine.update(state, batch)
@@ -104,7 +121,7 @@ class Loop(ABC):
         The state is donated, so replay changes in place. The first `mapped` arguments differ by
         seed.
         """
-        home = self.residence
+        home, placement = self.residence, self.engine.placement
 
         def run(packed: Resident, *arguments: Any) -> tuple[Resident, Any]:
             def one(packed: Resident, *own: Any) -> tuple[Resident, Any]:
@@ -112,15 +129,15 @@ class Loop(ABC):
                 state, result = step(state, *own, *arguments[mapped:])
                 return home.pack(state), result
 
-            return home.each(one)(packed, *arguments[:mapped])
+            return placement.each(one)(packed, *arguments[:mapped])
 
-        program = self.engine.compiler.program(name, run, donate=True)
+        program = placement.program(self.engine.compiler, name, run, donate=True)
 
         def apply(*arguments: Any) -> Any:
             home.state, result = program(home.state, *arguments)
             return result
 
-        return apply
+        return placement.everywhere(name, apply)
 
     def _members(self, result: Any) -> list[Any]:
         """A program's result, in NumPy arrays, for each seed."""

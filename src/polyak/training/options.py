@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from polyak.core.errors import SettingsError
 from polyak.core.settings import COUNT, POSITIVE, Range, describe, setting
 from polyak.envs.options import EnvOptions
 
@@ -14,7 +15,7 @@ CHECKPOINT_SECONDS = 30.0
 
 @dataclass(frozen=True, kw_only=True)
 class Options(EnvOptions):
-    """Of these, only the seed and those of the environment change what is learnt."""
+    """Of these, the seed, `actors` and those of the environment change what is learnt."""
 
     steps: int | None = setting(
         None, "Budget in environment steps, over all environments.", Range(1, MOST_STEPS)
@@ -23,6 +24,13 @@ class Options(EnvOptions):
     seed: int = setting(0, "The source of all randomness.", Range(0, 2**63 - 1), fixed=True)
     subprocess: bool = setting(
         False, "Step each environment in a process of its own, for slow simulators."
+    )
+    devices: int = setting(1, "Devices that share each batch, or the seeds.", COUNT)
+    actors: int = setting(
+        0, "Ray actors that step the environments while the learner trains.", Range(0, 100_000)
+    )
+    ray_address: str | None = setting(
+        None, "The Ray cluster for the actors; none starts a local Ray. It is never stored."
     )
     log_every: int = setting(1_000, "Steps between lines of metrics.", COUNT)
     eval_every: Literal["auto"] | int | None = setting(
@@ -37,6 +45,10 @@ class Options(EnvOptions):
     checkpoint_every: int | None = setting(
         None, f"Steps between checkpoints; none saves every {CHECKPOINT_SECONDS:.0f} s.", COUNT
     )
+
+    def check(self) -> None:
+        if self.ray_address and not self.actors:
+            raise SettingsError("ray_address is where the actors run, and actors is 0.")
 
     @property
     def eval_period(self) -> int | None:

@@ -45,6 +45,9 @@ class Pipeline:
         """The shapes and types of the weights."""
         self.packer = Packer(self.template)
 
+    def __reduce__(self) -> tuple:
+        return Pipeline, (self.algorithm, self.interface)
+
     def _init(self, key: PRNGKeyArray) -> Weights:
         algorithm, numbers = self.algorithm, inputs.count_numbers(self.interface.observations)
         # Python scalars are weakly typed, which would make the first update compile twice.

@@ -45,6 +45,9 @@ class Programs:
 
         self.act, self.sample, self.value = act, sample, value
 
+    def __reduce__(self) -> tuple:
+        return Programs, (self.pipeline,)
+
     def policy(self, checkpoints: Checkpoints, manifest: Manifest) -> "Policy":
         """The policy in a checkpoint."""
         weights = tensors.filled(self.pipeline.template, checkpoints.read_tensors(manifest.weights))

@@ -108,6 +108,7 @@ class Recorder(LiveRun):
         sums, counts = self._loop.residence.gauges(self._member)[1].tolist()
         totals = zip(self._loop.engine.metric_names, sums, counts, strict=True)
         self._line |= {f"train/{name}": total / count for name, total, count in totals if count}
+        self._line |= self._loop.own_metrics()
         self._line["episodes"] = self._sums.get("return", (0, 0))[1]
         self._drain()
         (steps, then), self._last_log = self._last_log, (self.steps, time.monotonic())

@@ -1,6 +1,5 @@
 """How a run's state lies on the device between calls, and the host's way in and out of it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +10,7 @@ from polyak.core.packing import Packed, Packer
 from polyak.replay.ring import Row
 from polyak.training.compiler import Compiler
 from polyak.training.engine import Counters, RunState
+from polyak.training.placement import Placement
 
 
 class Resident(NamedTuple):
@@ -29,13 +29,15 @@ class Resident(NamedTuple):
 class Residence:
     """Holds `state`. All but replay's rows is small, and is copied with no program to compile."""
 
-    def __init__(self, template: RunState, members: int, compiler: Compiler) -> None:
+    def __init__(self, template: RunState, placement: Placement, compiler: Compiler) -> None:
         self.state: Resident
-        self._members = members
+        self._placement = placement
         self._weights, self._gauges, self._rest = map(Packer, _split(template))
         self._rows = jax.tree.structure(template.replay.ring.rows)
-        self._gather = compiler.program("gather", self._gathered)
-        self._scatter = compiler.program("scatter", self._scattered, donate=True)
+        self._gather = placement.program(compiler, "gather", self._gathered)
+        self._scatter = placement.program(compiler, "scatter", self._scattered, donate=True)
+        for name in ("_small", "clear_totals", "write", "read_rows", "write_rows"):
+            setattr(self, name, placement.everywhere(name, getattr(self, name)))
 
     def pack(self, state: RunState, xp: Any = jax.numpy) -> Resident:
         """One seed's state, packed."""
@@ -51,27 +53,23 @@ class Residence:
             weights=self._weights.unpack(packed.weights), counters=counters, totals=totals
         )
 
-    def each(self, function: Callable) -> Callable:
-        """A function of one seed's arrays, for those of all."""
-        return jax.vmap(function) if self._members > 1 else function
-
     def weights(self, member: int) -> Packed:
         """A NumPy copy of the weights, packed as a policy takes them."""
-        return self._copy(self.state.weights, member)
+        return self._copy(self._small().weights, member)
 
     def gauges(self, member: int) -> tuple[Counters, np.ndarray]:
         """The counters, and the metrics' totals."""
-        return self._gauges.unpack(self._copy(self.state.gauges, member))
+        return self._gauges.unpack(self._copy(self._small().gauges, member))
 
     def clear_totals(self) -> None:
         """Start the metrics' next averages."""
         counters, totals = self.state.gauges
-        zeros = jax.device_put(np.zeros(totals.shape, totals.dtype))
+        zeros = self._placement.put(np.zeros(totals.shape, totals.dtype))
         self.state = self.state._replace(gauges=[counters, zeros])
 
     def read(self, member: int) -> RunState:
         """The state without the rows of replay, in NumPy arrays."""
-        return self.unpack(self._copy(self.state._replace(rows=[]), member))
+        return self.unpack(self._copy(self._small(), member))
 
     def write(self, member: int, state: RunState) -> None:
         """The reverse of `read`."""
@@ -79,33 +77,36 @@ class Residence:
         def put(old: Array, new: np.ndarray) -> Array:
             whole = np.array(old)
             whole[self._at(member)] = new
-            return jax.device_put(whole)
+            return self._placement.put(whole)
 
-        small = jax.tree.map(put, self.state._replace(rows=[]), self.pack(state, np))
+        small = jax.tree.map(put, self._small(), self.pack(state, np))
         self.state = small._replace(rows=self.state.rows)
 
     def read_rows(self, member: int, slots: np.ndarray) -> Row:
         """Rows of replay. Every call must ask for as many."""
-        rows = self._gather(self.state.rows, np.int32(member), slots)
+        _, rows = self._gather(self.state.rows, np.int32(member), slots)
         return jax.tree.unflatten(self._rows, jax.device_get(rows))
 
     def write_rows(self, member: int, slots: np.ndarray, rows: Row) -> None:
         """The reverse of `read_rows`. Slots past the end are skipped."""
-        columns = self._scatter(self.state.rows, np.int32(member), slots, jax.tree.leaves(rows))
+        columns, _ = self._scatter(self.state.rows, np.int32(member), slots, jax.tree.leaves(rows))
         self.state = self.state._replace(rows=jax.block_until_ready(columns))
 
+    def _small(self) -> Resident:
+        return self._placement.readable(self.state._replace(rows=[]))
+
     def _at(self, member: Any, *index: Any) -> tuple:
-        return (member, *index, ...) if self._members > 1 else (*index, ...)
+        return (member, *index, ...) if self._placement.members > 1 else (*index, ...)
 
     def _copy(self, arrays: Any, member: int) -> Any:
         return jax.tree.map(lambda x: np.array(np.asarray(x)[self._at(member)]), arrays)
 
-    def _gathered(self, columns: list[Array], member: Array, slots: Array) -> list[Array]:
-        return [column[self._at(member, slots)] for column in columns]
+    def _gathered(self, columns: list[Array], member: Array, slots: Array) -> tuple[None, list]:
+        return None, [column[self._at(member, slots)] for column in columns]
 
-    def _scattered(self, columns: list, member: Array, slots: Array, rows: list) -> list[Array]:
+    def _scattered(self, columns: list, member: Array, slots: Array, rows: list) -> tuple:
         at = self._at(member, slots)
-        return [x.at[at].set(new, mode="drop") for x, new in zip(columns, rows, strict=True)]
+        return [x.at[at].set(new, mode="drop") for x, new in zip(columns, rows, strict=True)], None
 
 
 def with_rows(state: RunState, rows: Any) -> RunState:

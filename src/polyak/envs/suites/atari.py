@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from polyak.envs.suites import optional
+from polyak.core.extras import optional
 
 USUAL_OPTIONS = {"frame_stack": 4, "reward_clip": 1.0}
 """The rest of that preprocessing. These are settings of the run, so the user can change them."""

@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from polyak.core.errors import EnvError, suggest
-from polyak.envs.suites import optional
+from polyak.core.extras import optional
 
 _BOOKKEEPING = ("env_id", "players", "elapsed_step")
 

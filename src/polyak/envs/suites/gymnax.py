@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from polyak.core.errors import EnvError, suggest
-from polyak.envs.suites import optional
+from polyak.core.extras import optional
 
 
 def make(name: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from polyak.core.arrays import largest_over_seeds
 from polyak.core.errors import EnvError, suggest
-from polyak.envs.suites import optional
+from polyak.core.extras import optional
 
 
 def make(name: str, kwargs: dict[str, Any]) -> "Playground":

@@ -40,7 +40,7 @@ def read_config(path: str) -> dict[str, Any]:
             raise SettingsError(f"{path} must have one 'setting: value' on each line.")
         settings: dict[str, Any] = {}
         for key, node in root.value:
-            name = str(key.value).strip().lower().replace("-", "_")
+            name = setting_name(str(key.value))
             if name in settings:
                 raise SettingsError(f"{path}, line {key.start_mark.line + 1}: {name} is set twice.")
             settings[name] = _plain(node, guess=name == "env_kwargs")
@@ -50,12 +50,19 @@ def read_config(path: str) -> dict[str, Any]:
     return settings
 
 
+def setting_name(key: str) -> str:
+    """The name that a key spells."""
+    return key.strip().lower().replace("-", "_")
+
+
 def typed(value: Any) -> Any:
     """Text as the number, truth value or None that it spells, where no type is declared."""
     if isinstance(value, dict):
         return {key: typed(item) for key, item in value.items()}
     if isinstance(value, list):
         return [typed(item) for item in value]
+    if not isinstance(value, str):
+        return value
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             return kind(value)

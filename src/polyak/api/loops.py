@@ -1,0 +1,114 @@
+"""Choosing a run's loop, and where it runs. What a single device does not need is not imported."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from polyak.api.plan import Plan
+from polyak.core.errors import SettingsError
+from polyak.core.keys import Stream
+from polyak.envs.host import HostEnvs
+from polyak.envs.interface import Interface
+from polyak.envs.jax_env import JaxEnv
+from polyak.training.compiled_loop import CompiledLoop
+from polyak.training.compiler import Compiler
+from polyak.training.engine import Engine
+from polyak.training.host_loop import HostLoop
+from polyak.training.loop import Loop
+from polyak.training.pipeline import Pipeline
+from polyak.training.placement import Placement
+
+
+@dataclass(frozen=True)
+class Supply:
+    """Where a run's experience comes from, and the plan and the seeds as they must be for that."""
+
+    plan: Plan
+    seeds: list[int]
+    interface: Interface
+    envs: HostEnvs | JaxEnv | None
+    """None if they are with actors."""
+
+
+def open_supply(stack: contextlib.ExitStack, plan: Plan, seeds: list[int]) -> Supply:
+    """Open the environments. Of `seeds`, only the first is taken unless all can go side by side."""
+    options, count = plan.options, plan.algorithm.num_envs
+    if options.actors:
+        with plan.env.open(1, options, seeds[0], Stream.ENV, options.subprocess) as sample:
+            _require_fit_for_actors(plan, sample)
+        return Supply(
+            _with_envs(plan, max(count, options.actors)), seeds[:1], sample.interface, None
+        )
+    opened = plan.env.open(count, options, seeds[0], Stream.ENV, options.subprocess)
+    envs = stack.enter_context(opened)
+    if isinstance(envs, HostEnvs):
+        return Supply(_with_envs(plan, envs.count), seeds[:1], envs.interface, envs)
+    return Supply(plan, seeds, envs.interface, envs)
+
+
+def make_loop(stack: contextlib.ExitStack, supply: Supply, *, warm_up: bool) -> Loop:
+    """The loop, with its first state on the device."""
+    plan, envs, options = supply.plan, supply.envs, supply.plan.options
+    recipe = None if isinstance(envs, JaxEnv) else plan.recipe(supply.interface, warm_up)
+    compiler = Compiler(recipe)
+    with compiler.stopwatch.timing("compiling"):
+        pipeline = Pipeline(plan.algorithm, supply.interface)
+        blueprint = _Blueprint(pipeline, supply.seeds, options.devices, warm_up)
+        engine = blueprint.engine(compiler)
+        if isinstance(envs, JaxEnv):
+            loop: Loop = CompiledLoop(engine, envs, supply.seeds)
+        elif envs is not None:
+            loop = HostLoop(engine, envs, supply.seeds[0])
+        else:
+            from polyak.distributed.actor_loop import with_actors
+
+            loop = with_actors(stack, engine, plan.env, options, supply.seeds[0], recipe)
+        if jax.process_count() > 1:
+            from polyak.distributed.processes import announce
+
+            announce(blueprint.follower(loop.twin()))
+        loop.allocate()
+    return loop
+
+
+@dataclass(frozen=True)
+class _Blueprint:
+    """All that decides an engine, in a form that can be sent to another process."""
+
+    pipeline: Pipeline
+    seeds: list[int]
+    devices: int
+    warm_up: bool
+
+    def engine(self, compiler: Compiler) -> Engine:
+        placement = Placement(len(self.seeds))
+        if self.devices > 1 or jax.process_count() > 1:
+            from polyak.distributed.devices import spread
+
+            placement = spread(self.devices, len(self.seeds), self.pipeline.algorithm)
+        return Engine(self.pipeline, compiler, placement, warm_up=self.warm_up)
+
+    def follower(self, twin: Any) -> Any:
+        return lambda: twin(self.engine(Compiler())).engine.placement.mirror
+
+
+def _with_envs(plan: Plan, count: int) -> Plan:
+    return dataclasses.replace(plan, algorithm=dataclasses.replace(plan.algorithm, num_envs=count))
+
+
+def _require_fit_for_actors(plan: Plan, sample: HostEnvs | JaxEnv) -> None:
+    if isinstance(sample, JaxEnv):
+        raise SettingsError(
+            "actors are for Gymnasium environments. A JAX environment steps inside the learner's "
+            "program: raise num_envs instead."
+        )
+    if not plan.env.can_copy:
+        raise SettingsError("actors need an id or a function that makes the environment.")
+    if plan.algorithm.needs().batch_size is None:
+        raise SettingsError(
+            f"{plan.algorithm.name} learns from the newest step of every environment at once, so "
+            "it cannot have actors, which step at their own pace. Use subprocess."
+        )

@@ -1,0 +1,1 @@
+"""Many devices, many processes and remote actors. A run on one device imports none of this."""

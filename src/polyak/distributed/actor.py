@@ -1,0 +1,130 @@
+"""One actor: some environments, stepped with the weights that it was last sent."""
+
+import contextlib
+import pickle
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from polyak.core import keys
+from polyak.core.errors import SettingsError, diverged
+from polyak.core.packing import Packed, Packer
+from polyak.core.types import Clock
+from polyak.distributed import cluster
+from polyak.envs.episodes import Episode
+from polyak.envs.host import HostEnvs
+from polyak.envs.source import EnvSource
+from polyak.training.acting import Behaviour
+from polyak.training.compiler import Compiler
+from polyak.training.pipeline import Pipeline
+
+# A chunk ends at whichever comes first. Longer ones cost less a step, and make the policy older.
+CHUNK_ROUNDS, CHUNK_SECONDS = 32, 0.25
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the actors of a run have in common."""
+
+    pipeline: Pipeline
+    source: EnvSource
+    subprocess: bool
+    warm_up: bool
+    recipe: str | None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rounds of one actor."""
+
+    columns: list[np.ndarray]
+    """The leaves of a `Step` with its actions, each `[rounds, envs, ...]`."""
+    steps: list[int]
+    """For each round, the steps that count against the budget."""
+    episodes: list[list[Episode]]
+    updates: int
+    """The updates that the weights had been through."""
+
+
+class Actor:
+    """Its first round stores nothing and starts every episode.
+
+    That also ends whatever episodes a predecessor left open in the same rings of replay.
+    """
+
+    _envs: HostEnvs
+    _acting: Packed
+    _action: np.ndarray
+    _respond: Any
+
+    def __init__(self, surroundings: tuple, job: bytes, count: int, seed: int) -> None:
+        cluster.enter(*surroundings)
+        self._arguments, self._stack = (job, count, seed), contextlib.ExitStack()
+        self._rounds = 0
+
+    def collect(self, weights: Packed, steps: int, updates: int) -> Chunk:
+        """Play on, as the run's exploring policy would at this point of its schedules."""
+        most, until = CHUNK_ROUNDS, time.monotonic() + CHUNK_SECONDS
+        if self._rounds == 0:  # not in `__init__`, where Ray would take an error for a death
+            self._open(*self._arguments)
+            most = 1  # these weights have aged while the process started
+        weights, rounds = jax.device_put(weights), []
+        while len(rounds) < most and not (rounds and time.monotonic() > until):
+            before = self._envs.steps
+            episodes = (
+                self._envs.step(self._choose(weights, steps, updates)) if self._rounds else []
+            )
+            step = self._envs.inbox.step
+            step = step.replace(action=self._action) if step.action is None else step
+            leaves = [leaf.copy() for leaf in jax.tree.leaves(step)]
+            rounds.append((leaves, self._envs.steps - before, episodes))
+            self._rounds += 1
+        by_round, counts, finished = zip(*rounds, strict=True)
+        columns = [np.stack(column) for column in zip(*by_round, strict=True)]
+        return Chunk(columns, list(counts), list(finished), updates)
+
+    def close(self) -> None:
+        """Close the environments."""
+        self._stack.close()
+
+    def _choose(self, weights: Packed, steps: int, updates: int) -> np.ndarray:
+        step, counters = self._envs.inbox.packed, np.array([self._rounds, steps, updates], np.int32)
+        self._acting, action = self._respond(self._acting, weights, step, self._root, counters)
+        self._action = np.array(action)
+        if np.isnan(self._action).any():
+            raise diverged(steps)
+        return self._action
+
+    def _open(self, shipped: bytes, count: int, seed: int) -> None:
+        job: Job = pickle.loads(shipped)
+        interface = job.pipeline.interface
+        envs = self._stack.enter_context(
+            job.source.open(count, interface.options, seed, keys.Stream.ENV, job.subprocess)
+        )
+        assert isinstance(envs, HostEnvs)
+        if envs.count != count:
+            raise SettingsError(
+                f"{envs.name} makes {envs.count} environments at once, and this actor has room for "
+                f"{count}. Set num_envs to actors times {envs.count}."
+            )
+        interface.require_same(envs.interface)
+        behaviour = Behaviour(job.pipeline, count, job.warm_up)
+
+        self._envs, self._root = envs, keys.root(seed)
+        key = jax.eval_shape(lambda root: keys.derive(root, keys.Stream.INIT), self._root)
+        shapes = jax.eval_shape(behaviour.init, key)
+        blank, packer = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes), Packer(shapes)
+        self._acting, self._action = packer.pack(blank, np), blank.action
+
+        def respond(own: Packed, weights: Packed, step: Packed, root: Array, count: Array) -> tuple:
+            key, clock = keys.derive(root, keys.Stream.STORE, count[0]), Clock(*count[1:])
+            acting = behaviour.after(packer.unpack(own), envs.inbox.packer.unpack(step), key)
+            unpacked = job.pipeline.packer.unpack(weights)
+            acting = behaviour.choose(acting, unpacked, root, count[0], clock)
+            return packer.pack(acting), acting.action
+
+        self._respond = Compiler(job.recipe).program("actor", respond)

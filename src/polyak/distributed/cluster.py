@@ -1,0 +1,79 @@
+"""A connection to Ray: the user's own, one to a cluster, or one to a private, local Ray."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from polyak.core.errors import SettingsError
+from polyak.core.extras import optional
+
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this is what keeps Ray on the loopback address, on any system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+@contextlib.contextmanager
+def connected(address: str | None, cpus: int) -> Iterator[Any]:
+    """The `ray` module. Without an address, a local Ray with `cpus` slots runs meanwhile."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield sys.modules["ray"]
+        return
+    with _variables({} if address else _PRIVATE), _handler_kept(signal.SIGTERM):
+        ray = optional("ray", "ray", SettingsError)
+        local = {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
+        try:
+            with warnings.catch_warnings():  # JAX's, although each fork only starts a program
+                warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
+                options = {} if address else local
+                ray.init(address or "local", logging_level=logging.WARNING, **options)
+        except (ConnectionError, ValueError) as error:
+            raise SettingsError(
+                f"Cannot reach Ray at {address or 'this machine'}: {error}"
+            ) from None
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def surroundings() -> tuple[Path, list[str]]:
+    """What `enter` needs, so that a worker finds the user's files as this process does."""
+    return Path.cwd(), [str(Path(entry).absolute()) for entry in sys.path]
+
+
+def enter(folder: Path, search: list[str]) -> None:
+    """Take over another process's `surroundings`, as far as this machine has them."""
+    with contextlib.suppress(OSError):
+        os.chdir(folder)
+    sys.path += [entry for entry in search if entry not in sys.path]
+
+
+@contextlib.contextmanager
+def _variables(defaults: dict[str, str]) -> Iterator[None]:
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+@contextlib.contextmanager
+def _handler_kept(number: signal.Signals) -> Iterator[None]:
+    """Ray installs one that would exit without saving."""
+    handler = signal.getsignal(number)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread() and handler is not None:
+            signal.signal(number, handler)

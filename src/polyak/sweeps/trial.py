@@ -1,0 +1,121 @@
+"""One trial: its folder, and the process that trains it.
+
+Each has a fresh process, so that a crash, even in a simulator's native code, fails that one alone.
+"""
+
+import dataclasses
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from polyak.api.loading import evaluate
+from polyak.api.resuming import resume
+from polyak.api.training import train
+from polyak.core.errors import PolyakError
+from polyak.runs.files import explained
+from polyak.runs.folder import RunFolder
+from polyak.sweeps.space import Values, arguments
+from polyak.training.options import Options
+
+RESULT, OUTPUT = "trial.json", "output.log"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run folder, and the settings for it."""
+
+    path: str
+    values: Values
+    seed: int
+
+    def score(self) -> float | None:
+        """The final policy's mean return, if the trial has finished."""
+        files = RunFolder(self.path).files
+        if not files.path(RESULT).exists():
+            return None
+        with files.parsing(RESULT):
+            return float(files.read_json(RESULT)["score"])
+
+
+class Launch:
+    """A trial's process. It saves and ends when its input does, as it will if this process dies."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._output = Path(trial.path, OUTPUT)
+        variables = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}  # to share a GPU
+        with explained("write", self._output):
+            self._output.parent.mkdir(parents=True, exist_ok=True)
+            with self._output.open("ab") as output:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__, json.dumps(dataclasses.asdict(trial))],
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    env=variables | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    start_new_session=True,  # or Ctrl-C and the sweep would each send a signal
+                )
+
+    def wait(self) -> str | None:
+        """Why it failed, if it did."""
+        try:
+            status = self._process.wait()
+        finally:
+            self.stop()
+            self._process.wait()
+        if status <= 0:
+            return f"Its process was killed by signal {-status}." if status else None
+        return self._output.read_text(errors="replace").strip().rpartition("\n")[2]
+
+    def stop(self) -> None:
+        """Ask it to save and end."""
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+
+def carry_out(trial: Trial) -> None:
+    """Train, or go on training, and then score the result."""
+    folder, (given, settings) = RunFolder(trial.path), arguments(trial.values)
+    init_from = given.pop("init_from")
+    if folder.holds_run:
+        again = {*folder.read_record().code, "ray_address"} & settings.keys()
+        run = resume(trial.path, progress=True, **given, **{name: settings[name] for name in again})
+    else:
+        run = train(
+            seed=trial.seed, out=trial.path, init_from=init_from, progress=True, **given, **settings
+        )
+    options = Options(**folder.read_record().options)
+    played = evaluate(
+        run.policy,
+        given["eval_env"] or given["env"],
+        env_kwargs=None if given["eval_env"] else given["env_kwargs"],
+        episodes=options.eval_episodes,
+        max_steps=options.eval_max_steps,
+    )
+    folder.files.write_json(RESULT, {"score": played.mean, "steps": run.steps})
+
+
+def _stop_when_input_ends() -> None:
+    os.read(0, 1)
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _main(trial: Trial) -> None:
+    threading.Thread(target=_stop_when_input_ends, daemon=True).start()
+    # The same trial of a sweep that was killed may still be saving, or finishing.
+    with filelock.FileLock(Path(trial.path, ".trial.lock")):
+        try:
+            if trial.score() is None:
+                carry_out(trial)
+        except PolyakError as error:
+            sys.exit(" ".join(str(error).split()))
+
+
+if __name__ == "__main__":
+    _main(Trial(**json.loads(sys.argv[1])))
