@@ -47,7 +47,7 @@ def test_every_public_name_in_the_manual_exists():
 
 def test_the_commands_in_the_manual_use_flags_that_exist():
     found = re.findall(
-        r"^polyak (train|resume|eval|check) (\S+)(.*)", "\n".join(PAGES.values()), re.M
+        r"^polyak (train|resume|eval|check|sweep) (\S+)(.*)", "\n".join(PAGES.values()), re.M
     )
     assert found
     for name, first, rest in found:

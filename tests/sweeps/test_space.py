@@ -15,6 +15,7 @@ from polyak.sweeps.space import Space, arguments
 from polyak.sweeps.sweep import Sweep
 from polyak.sweeps.trial import RESULT
 from polyak.training.signals import StopSignals
+from tests.fixtures.shared import ROOT
 
 BASE = "algorithm: dqn\nenv: CartPole-v1\nsteps: 5000\n"
 
@@ -129,3 +130,9 @@ def test_a_search_homes_in_and_goes_on_as_if_it_had_not_been_stopped(space, tmp_
 def test_a_bad_file_is_refused_before_anything_runs(space, text, message):
     with pytest.raises(polyak.SettingsError, match=message):
         space(text)
+
+
+def test_the_example_and_the_manuals_sweep_are_accepted(space):
+    assert len(space((ROOT / "configs" / "sweep.yaml").read_text()).cells) == 6
+    manual = (ROOT / "docs" / "sweeps.md").read_text(encoding="utf-8")
+    assert space(manual.split("```yaml")[1].split("```")[0]).candidates == 20

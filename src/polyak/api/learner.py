@@ -25,7 +25,7 @@ from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
 from polyak.training.callbacks import UpdateResult
-from polyak.training.compiler import compiled
+from polyak.training.compiler import Compiler
 from polyak.training.options import Options
 from polyak.training.pipeline import Pipeline
 from polyak.training.policy import Policy, Programs, decode_actions, encode_situation
@@ -67,7 +67,8 @@ class Learner:
         self._pipeline, self._options = Pipeline(chosen, interface), options
         self._programs = Programs(self._pipeline)
         self._root: Any = keys.root(options.seed)
-        self._explore, self._update = compiled(self._exploring), compiled(self._updating)
+        jit = Compiler(weights=self._pipeline.template).jit
+        self._explore, self._update = jit(self._exploring), jit(self._updating)
         self._carry, self._count = None, 0
         self._ended: Any = True
         self._saved: Manifest | None = None

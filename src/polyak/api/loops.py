@@ -20,6 +20,7 @@ from polyak.training.host_loop import HostLoop
 from polyak.training.loop import Loop
 from polyak.training.pipeline import Pipeline
 from polyak.training.placement import Placement
+from polyak.training.stopwatch import Stopwatch
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,11 @@ def make_loop(stack: contextlib.ExitStack, supply: Supply, *, warm_up: bool) -> 
     """The loop, with its first state on the device."""
     plan, envs, options = supply.plan, supply.envs, supply.plan.options
     recipe = None if isinstance(envs, JaxEnv) else plan.recipe(supply.interface, warm_up)
-    compiler = Compiler(recipe)
-    with compiler.stopwatch.timing("compiling"):
+    stopwatch = Stopwatch()
+    with stopwatch.timing("compiling"):
         pipeline = Pipeline(plan.algorithm, supply.interface)
         blueprint = _Blueprint(pipeline, supply.seeds, options.devices, warm_up)
-        engine = blueprint.engine(compiler)
+        engine = blueprint.engine(recipe, stopwatch)
         if isinstance(envs, JaxEnv):
             loop: Loop = CompiledLoop(engine, envs, supply.seeds)
         elif envs is not None:
@@ -83,7 +84,8 @@ class _Blueprint:
     devices: int
     warm_up: bool
 
-    def engine(self, compiler: Compiler) -> Engine:
+    def engine(self, recipe: str | None = None, stopwatch: Stopwatch | None = None) -> Engine:
+        compiler = Compiler(recipe, stopwatch, self.pipeline.template)
         placement = Placement(len(self.seeds))
         if self.devices > 1 or jax.process_count() > 1:
             from polyak.distributed.devices import spread
@@ -92,7 +94,7 @@ class _Blueprint:
         return Engine(self.pipeline, compiler, placement, warm_up=self.warm_up)
 
     def follower(self, twin: Any) -> Any:
-        return lambda: twin(self.engine(Compiler())).engine.placement.mirror
+        return lambda: twin(self.engine()).engine.placement.mirror
 
 
 def _with_envs(plan: Plan, count: int) -> Plan:

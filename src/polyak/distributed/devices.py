@@ -15,7 +15,7 @@ from jaxtyping import Array
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
 from polyak.distributed.processes import Mirror
-from polyak.training.compiler import Compiler, compiled
+from polyak.training.compiler import Compiler
 from polyak.training.placement import Placement, Tree
 
 _AXIS = "devices"
@@ -51,7 +51,7 @@ class Spread(Placement):
         self, compiler: Compiler, name: str, function: Callable, *, donate: bool = False
     ) -> Callable:
         layout = (self._state, self._whole)
-        jitted = compiled(
+        jitted = compiler.jit(
             lambda state, arguments: function(state, *arguments),
             donate=donate,
             in_shardings=layout,

@@ -18,16 +18,13 @@ _CPU_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     # The older code generator compiles a third sooner, and its kernels are as quick.
     "xla_cpu_use_fusion_emitters": False,
-    # This pass hands kernels to other threads by the size of their output, so that writing one row
-    # of a large buffer in place would cost a hand-over.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # LLVM otherwise leaves half of an AVX-512 register unused.
+    "xla_cpu_prefer_vector_width": 512,
 }
-
-
-def compiled(function: Callable, *, donate: bool = False, **shardings: Any) -> Any:
-    """`jax.jit`, which may take over the memory of the first argument."""
-    donated = (0,) if donate else ()
-    return jax.jit(function, donate_argnums=donated, compiler_options=_options(), **shardings)
+# This pass hands kernels to other threads by the size of their output, so that writing one row of a
+# large buffer in place costs a hand-over. Only the updates of large networks win that back.
+_FOR_SMALL_NETWORKS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_LARGE_STATE = 400_000  # numbers, in the networks and their optimisers
 
 
 class Compiler:
@@ -38,12 +35,26 @@ class Compiler:
     that has some has no recipe: it is traced, and found by the result.
     """
 
-    def __init__(self, recipe: str | None = None, stopwatch: Stopwatch | None = None) -> None:
+    def __init__(
+        self, recipe: str | None = None, stopwatch: Stopwatch | None = None, weights: Any = ()
+    ) -> None:
+        """`weights` has the shapes of what the programs will train."""
         self.stopwatch, self._recipe = stopwatch or Stopwatch(), recipe
+        is_small = sum(x.size for x in jax.tree.leaves(weights)) < _LARGE_STATE
+        self._options = _CPU_OPTIONS | (_FOR_SMALL_NETWORKS if is_small else {})
+
+    def jit(self, function: Callable, *, donate: bool = False, **shardings: Any) -> Any:
+        """`jax.jit`, which may take over the memory of the first argument.
+
+        The options are for our programs alone: a library must not change its host's JAX settings.
+        """
+        options = {name: x for name, x in self._options.items() if _is_known(name, x)}
+        donated = (0,) if donate else ()
+        return jax.jit(function, donate_argnums=donated, compiler_options=options, **shardings)
 
     def program(self, name: str, function: Callable, *, donate: bool = False) -> Callable:
         """`function`, compiled on its first call. Later calls must have the same shapes."""
-        jitted = compiled(function, donate=donate)
+        jitted = functools.partial(self.jit, function, donate=donate)  # a cached program needs none
         return self.on_first_call(lambda *arguments: self._executable(name, jitted, arguments))
 
     def on_first_call(self, make: Callable[..., Callable]) -> Callable:
@@ -69,12 +80,12 @@ class Compiler:
             cache.write(description, json.dumps(found).encode())
         return found
 
-    def _executable(self, name: str, jitted: Any, arguments: tuple) -> jax.stages.Compiled:
-        lower = functools.cache(lambda: jitted.lower(*arguments))
+    def _executable(self, name: str, jitted: Callable, arguments: tuple) -> jax.stages.Compiled:
+        lower = functools.cache(lambda: jitted().lower(*arguments))
         inputs = jax.tree.structure((arguments, {}))
         shapes = [str(jax.typeof(x)) for x in jax.tree.leaves(arguments)]
         traced = self._recipe or (lower().as_text(), str(lower().out_tree))
-        description = repr((traced, name, shapes, _options()))
+        description = repr((traced, name, shapes, self._options))
         # Programs that call back into Python, for one, can be neither stored nor loaded.
         with contextlib.suppress(Exception):
             if stored := cache.read(description):
@@ -91,15 +102,10 @@ class Compiler:
 
 
 @functools.cache
-def _options() -> dict[str, Any]:
-    """Options for our programs alone: a library must not change its host's JAX settings."""
-    if jax.default_backend() != "cpu":
-        return {}
-    return {name: value for name, value in _CPU_OPTIONS.items() if _is_known(name, value)}
-
-
 def _is_known(name: str, value: Any) -> bool:
     """The options are experimental, so a JAX that has dropped one goes without."""
+    if jax.default_backend() != "cpu":
+        return False
     try:
         jax.jit(lambda x: x, compiler_options={name: value}).lower(0.0).compile()
     except jax.errors.JaxRuntimeError:
