@@ -5,12 +5,16 @@ throughput holds all its libraries, taking turns, because only a ratio from one 
 """
 
 import argparse
-import functools
+import itertools
 import json
+import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from cases import CASES, SEEDS, TASKS
@@ -18,6 +22,7 @@ from cases import CASES, SEEDS, TASKS
 HERE = Path(__file__).parent
 RESULTS = HERE / "results.json"
 REPEATS, CURVE_POINTS = 3, 20
+ONE_CORE, WRITING = "one-core", threading.Lock()
 
 
 def run(*command):
@@ -25,7 +30,7 @@ def run(*command):
     started = time.time()
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
     if done.returncode:
-        sys.exit(done.stderr)
+        raise RuntimeError(done.stderr)
     result = json.loads(done.stdout.splitlines()[-1])
     if "first_update" in result:
         result["startup"] = result.pop("first_update") - started
@@ -52,9 +57,9 @@ def throughput(name, pythons):
     return cell
 
 
-def returns(env, measure):
+def returns(env, measure, *arguments):
     """With the curve thinned to the means of equal stretches of time."""
-    cell, stretches = measure(), {}
+    cell, stretches = measure(*arguments), {}
     for seconds, value in cell["curve"]:
         stretch = int(seconds / TASKS[env].seconds * CURVE_POINTS)
         stretches.setdefault(stretch, []).append((seconds, value))
@@ -68,20 +73,43 @@ def returns(env, measure):
 def cells(pythons):
     """Each cell's name, and the function that measures it; the first seeds of all tasks first."""
     for name in CASES:
-        yield f"throughput/{name}", functools.partial(throughput, name, pythons)
+        yield f"throughput/{name}", partial(throughput, name, pythons)
     for seed in SEEDS:
         for env, task in TASKS.items():
-            jobs = {}
             if seed == SEEDS[0] or task.target is not None:
-                jobs["auto"] = functools.partial(ours, "returns", env, seed)
-            if seed == SEEDS[0] and task.with_peers:
-                command = functools.partial(run, pythons.peers, HERE / "peers.py", "returns")
-                for library in ("sb3", "sbx"):
-                    for recipe in ("defaults", "auto"):
-                        job = functools.partial(command, library, recipe, env, seed)
-                        jobs[f"{library}-{recipe}"] = job
-            for who, job in jobs.items():
-                yield f"returns/{env}/{who}/{seed}", functools.partial(returns, env, job)
+                yield f"returns/{env}/{seed}", partial(returns, env, ours, "returns", env, seed)
+        if seed == SEEDS[0]:
+            yield from one_core_cells(pythons, seed)
+
+
+def one_core_cells(pythons, seed):
+    peer = partial(run, pythons.peers, HERE / "peers.py", "returns")
+    for env in (env for env, task in TASKS.items() if task.with_peers):
+        jobs = {"polyak-auto": partial(ours, "returns")}
+        for library, recipe in itertools.product(("sb3", "sbx"), ("defaults", "auto")):
+            jobs[f"{library}-{recipe}"] = partial(peer, library, recipe)
+        for who, job in jobs.items():
+            yield f"{ONE_CORE}/{env}/{who}", partial(returns, env, job, env, seed)
+
+
+def on_each_core(jobs):
+    """Two at a time, each held to a core of its own. A process inherits its thread's core."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    with ThreadPoolExecutor(
+        len(cores), initializer=lambda: os.sched_setaffinity(0, {cores.pop()})
+    ) as pool:
+        list(pool.map(lambda job: fill(*job), jobs))
+
+
+def fill(name, measure):
+    print(name, flush=True)
+    cell = measure()
+    with WRITING:
+        cells = sorted((read() | {name: cell}).items())
+        lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in cells]
+        unfinished = RESULTS.with_suffix(".partial")
+        unfinished.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        unfinished.replace(RESULTS)
 
 
 def read():
@@ -97,18 +125,18 @@ def main():
     )
     parser.add_argument("--again", action="store_true", help="also those that are in the file")
     arguments = parser.parse_args()
-    for name, measure in cells(arguments):
-        chosen = any(part in name for part in arguments.only or [""])
-        if chosen and (arguments.again or name not in read()):
-            print(name, flush=True)
-            cell = measure()
-            lines = [
-                f" {json.dumps(k)}: {json.dumps(x)}"
-                for k, x in sorted((read() | {name: cell}).items())
-            ]
-            partial = RESULTS.with_suffix(".partial")
-            partial.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-            partial.replace(RESULTS)
+    wanted = [
+        (name, measure)
+        for name, measure in cells(arguments)
+        if any(part in name for part in arguments.only or [""])
+        and (arguments.again or name not in read())
+    ]
+    for shared, jobs in itertools.groupby(wanted, lambda job: job[0].startswith(ONE_CORE)):
+        if shared:
+            on_each_core(jobs)
+        else:
+            for job in jobs:
+                fill(*job)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ def throughput(name):
         # The program that made the warm-up's steps is the one that learns.
         "first_update": called + times[WARM_UP] + 1 / rate,
         "megabytes_beyond_replay": (peak - replay) / 1e6,
+        "updates_per_step": run.algorithm.updates_per_step,
         "update_flops": update_flops(run.algorithm, observed, acted[0]),
     }
 
@@ -60,8 +61,10 @@ def update_flops(algorithm, observed, acted):
         observed, *algorithm.actor_hidden or algorithm.hidden, acted * (1 + is_sac)
     )
     critic, critic_step = passes(observed + acted, *algorithm.hidden, 1)
-    improving = actor_step + (2 if is_sac else 1) * 2 * critic
-    return actor + 2 * (critic + critic_step) + improving / algorithm.actor_delay
+    improving = actor_step + (algorithm.num_critics if is_sac else 1) * 2 * critic
+    return (
+        actor + algorithm.num_critics * (critic + critic_step) + improving / algorithm.actor_delay
+    )
 
 
 def returns(env, seed):

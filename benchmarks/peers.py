@@ -14,10 +14,11 @@ def package(library):
     return importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
 
 
-def like_auto(library, env, seed, learning_starts=4_000):
+def like_auto(library, env, seed, learning_starts=8_000):
     """SAC with as much of auto's continuous recipe as the library can take.
 
-    Neither has an averaged policy, pink noise or overlap. SB3 has no LayerNorm and no actor delay.
+    Neither has an averaged policy, held warm-up actions, overlap or this scaling of rewards.
+    SB3 has no LayerNorm and no actor delay.
     """
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import VecNormalize

@@ -4,14 +4,14 @@ import re
 from statistics import median
 
 from cases import CASES, SEEDS, TASKS
-from measure import HERE, read
+from measure import HERE, ONE_CORE, read
 
 PAGE = HERE.parent / "docs" / "performance.md"
 PLOT = PAGE.with_name("returns.svg")
 MISSING = "not measured"
 LIBRARIES = {"polyak": "Polyak", "sb3": "SB3", "sbx": "SBX", "rejax": "Rejax"}
 RUNS = {
-    "auto": "Polyak auto",
+    "polyak-auto": "Polyak auto",
     "sb3-defaults": "SB3, defaults",
     "sb3-auto": "SB3, like auto",
     "sbx-defaults": "SBX, defaults",
@@ -42,7 +42,7 @@ def rates(cell, case):
         return f"{median(found):,.0f} ({min(found):,.0f}–{max(found):,.0f})"
 
     rate, flops = middle(cell, "polyak", "rate"), cell["polyak"][0]["update_flops"]
-    updates = rate * (0.25 if case.algorithm == "auto" else 1)
+    updates = rate * cell["polyak"][0]["updates_per_step"]
     limit = cell["machine"]["flops"]
     return [
         spread("polyak"),
@@ -65,7 +65,7 @@ def startups(cell, case):
 def auto_rows(results):
     for env, task in TASKS.items():
         row = [env, str(task.seconds), "held back" if task.target is None else f"{task.target:,}"]
-        if cells := list(filter(None, (results.get(f"returns/{env}/auto/{s}") for s in SEEDS))):
+        if cells := list(filter(None, (results.get(f"returns/{env}/{s}") for s in SEEDS))):
             found = [cell["return"] for cell in cells]
             row += [f"{median(found):,.0f}", ", ".join(f"{x:,.0f}" for x in found)]
             row.append(f"{median(cell['steps'] for cell in cells):,.0f}")
@@ -75,7 +75,7 @@ def auto_rows(results):
 def compared(results):
     """For each task that the peers run, each one's cell or None."""
     envs = [env for env, task in TASKS.items() if task.with_peers]
-    return {e: {who: results.get(f"returns/{e}/{who}/{SEEDS[0]}") for who in RUNS} for e in envs}
+    return {e: {who: results.get(f"{ONE_CORE}/{e}/{who}") for who in RUNS} for e in envs}
 
 
 def tables(results):

@@ -87,11 +87,16 @@ def test_the_rate_of_updates_holds_and_the_lag_is_logged(interrupted):
     assert {line.get("info/sees_gpu", 0) for line in lines} == {0}
 
 
-def test_the_run_resumes_without_actors_and_never_at_an_address_from_its_folder(interrupted):
+def test_the_run_resumes_without_actors_and_never_at_an_address_from_its_folder(
+    interrupted, monkeypatch
+):
     record = json.loads((interrupted / "run.json").read_text())
     record["options"]["ray_address"] = "127.0.0.1:1"  # with no actors, it would be refused if read
     (interrupted / "run.json").write_text(json.dumps(record))
     steps = polyak.load(interrupted).steps + 30
+    monkeypatch.setattr("polyak.distributed.cluster.connected", None)
+    with pytest.raises(polyak.SettingsError, match="num_envs=3, so it can have no more actors"):
+        polyak.resume(interrupted, env=SIGNED, actors=4)
     with pytest.warns(polyak.PolyakWarning, match="open episodes could not be restored"):
         assert polyak.resume(interrupted, env=SIGNED, actors=0, steps=steps).steps == steps
 

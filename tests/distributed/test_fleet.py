@@ -1,14 +1,20 @@
 """The learner's side of a run with actors, with a stand-in for Ray whose actors are never late."""
 
+import contextlib
+import pickle
 import sys
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 import polyak
 from polyak.distributed import actor, actor_loop
 from polyak.distributed.fleet import CHUNKS_AHEAD
+from polyak.distributed.shipping import shipped
+from polyak.envs.source import EnvSource
 from tests.support.envs import Count, Drift, Latch
 from tests.support.runs import tiny
 from tests.training.watching import Batches
@@ -87,3 +93,11 @@ def test_a_time_limit_in_an_actor_bootstraps():
     run = polyak.train(algorithm, Latch, steps=3_000, actors=2)
     values = run.policy.value(np.tile(Latch.B, (3, 1)), np.arange(3))
     assert values.max() == pytest.approx(10, abs=0.3)
+
+
+def test_another_process_can_make_an_id_that_only_this_one_registered(monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "Mine-v0", EnvSpec("Mine-v0", Drift))
+    sent = shipped(EnvSource("Mine-v0").portable())
+    del gymnasium.registry["Mine-v0"]
+    with contextlib.ExitStack() as stack:
+        assert type(pickle.loads(sent).make(stack).unwrapped) is Drift

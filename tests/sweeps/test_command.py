@@ -65,12 +65,17 @@ def test_a_sweep_of_12_trials_killed_and_started_again_repeats_none(tmp_path):
 
 @pytest.mark.long
 def test_a_search_on_ray_stops_at_ctrl_c_goes_on_and_leaves_no_process(tmp_path):
-    text = f"env: {DRIFT}\nsteps: 3000\ncandidates: 4\nsearch: {{gamma: {{low: 0.5, high: 0.9}}}}"
+    text = (
+        f"env: {DRIFT}\nmax_seconds: 20\ncandidates: 2\nsearch: {{gamma: {{low: 0.5, high: 0.9}}}}"
+    )
     words = isolated("-m", "polyak", *sweep_file(tmp_path, text), "--ray")
     with Background(words) as first:
-        first.wait_for(lambda: any(tmp_path.glob("out/*/*/metrics.jsonl")))
+        first.wait_for(lambda: any(p.stat().st_size for p in tmp_path.glob("out/*/*/*.jsonl")))
         first.press_ctrl_c()
         first.finish(130)
+    begun = [path.parent for path in tmp_path.glob("out/*/*/metrics.jsonl")]
+    assert finished(tmp_path) == {}
+    assert any("Saved at step" in (path / OUTPUT).read_text() for path in begun)
     with Background(words) as second:
         second.finish()
-    assert len(finished(tmp_path)) == len(list(tmp_path.glob("out/dqn-*"))) == 4
+    assert len(finished(tmp_path)) == len(list(tmp_path.glob("out/dqn-*"))) == 2

@@ -107,6 +107,20 @@ def test_a_search_homes_in_and_goes_on_as_if_it_had_not_been_stopped(space, tmp_
     assert [t.values for t in before + after[len(failed) :]] == [t.values for t in whole]
 
 
+def test_with_many_workers_a_search_still_waits_for_results(space, tmp_path):
+    pytest.importorskip("optuna")
+    searched = space(BASE + "candidates: 30\nsearch: {gamma: {low: 0, high: 1}}")
+    started, signals = [], StopSignals()
+
+    def start(trial):
+        started.append(trial)
+        signals.received = True
+        return Future()
+
+    Sweep(searched, RunFolder(tmp_path), print).run(Pool(99, start), signals)
+    assert len(started) == 8
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -119,6 +133,7 @@ def test_a_search_homes_in_and_goes_on_as_if_it_had_not_been_stopped(space, tmp_
         (BASE + "grid: {gamma: [0.9, 0.9]}", "a value twice"),
         (BASE + "grid: {steps: [9]}", "steps is in the sweep file twice"),
         (BASE + "grid: {seed: [1, 2]}", "Write seeds: N"),
+        (BASE + "grid: {env_kwargs: [{a: no}]}", "as env_kwargs.NAME"),
         (BASE + "grid: [gamma]", "grid must have"),
         (BASE + "seeds: 1e9", "the limit is 100,000"),
         (BASE + "search: {gamma: [0.9]}", "go together"),

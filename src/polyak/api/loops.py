@@ -40,9 +40,10 @@ def open_supply(stack: contextlib.ExitStack, plan: Plan, seeds: list[int]) -> Su
     if options.actors:
         with plan.env.open(1, options, seeds[0], Stream.ENV, options.subprocess) as sample:
             _require_fit_for_actors(plan, sample)
-        return Supply(
-            _with_envs(plan, max(count, options.actors)), seeds[:1], sample.interface, None
-        )
+        assert isinstance(sample, HostEnvs)
+        # A function that makes a vector environment decides how many each actor has.
+        count = options.actors * sample.count if sample.count > 1 else max(count, options.actors)
+        return Supply(_with_envs(plan, count), seeds[:1], sample.interface, None)
     opened = plan.env.open(count, options, seeds[0], Stream.ENV, options.subprocess)
     envs = stack.enter_context(opened)
     if isinstance(envs, HostEnvs):

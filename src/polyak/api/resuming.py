@@ -216,6 +216,11 @@ def _plan(record: Record, options: Options, request: Request) -> Plan:
         progress=request.progress,
         started=request.started,
     )
+    if plan.options.actors > stored.num_envs:
+        raise SettingsError(
+            f"This run's replay is laid out for num_envs={stored.num_envs}, so it can have no more "
+            "actors than that. Start a new run, with init_from to keep the weights."
+        )
     _refuse_changes(stored, plan.algorithm)
     _refuse_changes(options, plan.options)
     return plan

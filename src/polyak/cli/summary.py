@@ -37,6 +37,7 @@ def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
         resume += ["--steps", budget if budget > done else 2 * max(done, 5_000)]
     resume += code + _env_flags("eval_env", record.eval_env, typed.get("eval_env"))
     resume += _env_flags("env", record.env, typed.get("env"))
+    resume += ["--ray-address", typed["ray_address"]] if typed.get("ray_address") else []
 
     print("Next:")
     for words in (evaluate, resume):

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from polyak.core import keys
-from polyak.core.errors import SettingsError, diverged
+from polyak.core.errors import diverged
 from polyak.core.packing import Packed, Packer
 from polyak.core.types import Clock
 from polyak.distributed import cluster
@@ -105,12 +105,7 @@ class Actor:
         envs = self._stack.enter_context(
             job.source.open(count, interface.options, seed, keys.Stream.ENV, job.subprocess)
         )
-        assert isinstance(envs, HostEnvs)
-        if envs.count != count:
-            raise SettingsError(
-                f"{envs.name} makes {envs.count} environments at once, and this actor has room for "
-                f"{count}. Set num_envs to actors times {envs.count}."
-            )
+        assert isinstance(envs, HostEnvs) and envs.count == count
         interface.require_same(envs.interface)
         behaviour = Behaviour(job.pipeline, count, job.warm_up)
 

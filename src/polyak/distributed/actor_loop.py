@@ -31,7 +31,8 @@ def with_actors(
     recipe: str | None,
 ) -> "ActorLoop":
     """The loop and its actors, which last as long as `stack`."""
-    job = Job(engine.pipeline, source, options.subprocess, engine.behaviour.warm_up, recipe)
+    warm_up = engine.behaviour.warm_up
+    job = Job(engine.pipeline, source.portable(), options.subprocess, warm_up, recipe)
     ray = stack.enter_context(cluster.connected(options.ray_address, options.actors))
     fleet = stack.enter_context(contextlib.closing(Fleet(ray, job, options.actors, seed)))
     return ActorLoop(engine, fleet, seed)
@@ -44,6 +45,7 @@ class ActorLoop(FedLoop):
         super().__init__(engine, fleet.inbox.packer, seed)
         self._fleet = fleet
         self._lags: list[int] = []
+        self._updates = 0
         self._published: tuple[float, Any, int] = (-math.inf, None, 0)
         self._episodes = np.zeros(engine.envs, int)
 
@@ -73,11 +75,8 @@ class ActorLoop(FedLoop):
 
     def reenter(self, steps: int, outside: Mapping[str, np.ndarray]) -> bool:
         self.steps, self._episodes = steps, outside["episodes"]
+        self._count_updates()
         return False
-
-    @property
-    def _updates(self) -> int:
-        return int(self.residence.gauges(0)[0].updates)
 
     def _take(self, steps: int) -> None:
         before, self.steps = self.steps, self.steps + steps
@@ -88,6 +87,11 @@ class ActorLoop(FedLoop):
         elif batches:
             self._learn(np.int32(batches))
         jax.block_until_ready(self.residence.state.gauges)  # the inbox is free to be overwritten
+        if batches:
+            self._count_updates()
+
+    def _count_updates(self) -> None:
+        self._updates = int(self.residence.gauges(0)[0].updates)
 
     def _order(self) -> tuple[Any, int, int]:
         then, weights, updates = self._published

@@ -1,6 +1,7 @@
 """A connection to Ray: the user's own, one to a cluster, or one to a private, local Ray."""
 
 import contextlib
+import importlib
 import logging
 import os
 import signal
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from polyak.core.errors import SettingsError
 from polyak.core.extras import optional
@@ -24,11 +26,11 @@ _PRIVATE = {
 @contextlib.contextmanager
 def connected(address: str | None, cpus: int) -> Iterator[Any]:
     """The `ray` module. Without an address, a local Ray with `cpus` slots runs meanwhile."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield sys.modules["ray"]
+    ray = optional("ray", "ray", SettingsError)
+    if ray.is_initialized():
+        yield ray
         return
-    with _variables({} if address else _PRIVATE), _handler_kept(signal.SIGTERM):
-        ray = optional("ray", "ray", SettingsError)
+    with contextlib.nullcontext() if address else _private(), _handler_kept(signal.SIGTERM):
         local = {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
         try:
             with warnings.catch_warnings():  # JAX's, although each fork only starts a program
@@ -58,14 +60,14 @@ def enter(folder: Path, search: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def _variables(defaults: dict[str, str]) -> Iterator[None]:
-    added = {name: value for name, value in defaults.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
+def _private() -> Iterator[None]:
+    """Ray's own processes read the variables. This one read the second when it imported Ray."""
+    constants = importlib.import_module("ray._private.ray_constants")
+    with (
+        mock.patch.dict(os.environ, _PRIVATE),
+        mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False),
+    ):
         yield
-    finally:
-        for name in added:
-            del os.environ[name]
 
 
 @contextlib.contextmanager

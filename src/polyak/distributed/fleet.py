@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import itertools
+import math
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable
@@ -25,7 +27,7 @@ CHUNKS_AHEAD = 2
 """Ordered from one actor and not yet wholly learnt from. With 1 it would wait for the learner."""
 
 _MOST_FUTILE_STARTS = 3
-_CLOSING_SECONDS = 3.0
+_STARTING_SECONDS, _CLOSING_SECONDS = 90.0, 3.0
 
 Order = Callable[[], tuple[Any, int, int]]
 """Gives the arguments of `Actor.collect`."""
@@ -69,6 +71,7 @@ class Fleet:
         self._class = ray.remote(num_cpus=1, runtime_env={"env_vars": NO_GPU})(Actor)
         bounds = [envs * index // actors for index in range(actors + 1)]
         self._posts = [_Post(slice(*pair)) for pair in itertools.pairwise(bounds)]
+        self._expected_by = time.monotonic() + _STARTING_SECONDS
         self._columns = jax.tree.leaves(self.inbox.step)
 
     def receive(self, order: Order, timeout: float) -> Round | None:
@@ -79,6 +82,7 @@ class Fleet:
                 self._start(post, steps=order()[1])
             while len(post.ordered) < (CHUNKS_AHEAD if post.has_answered else 1):
                 post.ordered.append(post.actor.collect.remote(*order()))
+        self._notice_absences()
         awaited = {post.ordered[0]: post for post in idle}
         if len(idle) == len(self._posts):
             self.ray.wait(list(awaited), timeout=timeout)
@@ -96,6 +100,17 @@ class Fleet:
             self.ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
         for actor in actors:
             self.ray.kill(actor)
+
+    def _notice_absences(self) -> None:
+        if time.monotonic() > self._expected_by:
+            self._expected_by = math.inf
+            if absent := sum(not post.has_answered for post in self._posts):
+                warnings.warn(
+                    f"{absent} of {len(self._posts)} actors have not started. Each needs a free CPU "
+                    "in Ray, and its share of replay stays empty until it has one.",
+                    PolyakWarning,
+                    stacklevel=1,
+                )
 
     def _start(self, post: _Post, steps: int) -> None:
         # No seed comes twice: not for a replacement, and not after a resume.

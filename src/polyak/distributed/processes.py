@@ -44,6 +44,7 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
 
 def together(work: Callable[[], Result]) -> Result:
     """Do `work` in the leader while the others follow. Every process gets its result."""
+    _exchange(None)  # connects them now: the first exchange has a short timeout
     if jax.process_index() > 0:
         return _follow()
     try:

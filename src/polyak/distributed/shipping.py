@@ -1,6 +1,5 @@
 """Objects for another process of the same job, the user's code included."""
 
-import pickle
 from typing import Any
 
 import cloudpickle
@@ -15,7 +14,7 @@ def shipped(thing: Any) -> bytes:
         cloudpickle.register_pickle_by_value(module)
     try:
         return cloudpickle.dumps(thing)
-    except (TypeError, pickle.PicklingError) as error:
+    except Exception as error:
         raise SettingsError(
             f"The environment or the algorithm cannot be sent to another process ({error}). Create "
             "what cannot be sent inside the function that needs it."

@@ -41,9 +41,16 @@ class EnvSource:
         if not (self.is_id or self.is_instance or callable(self._code)):
             raise EnvError(f"{given!r} is not an environment, a function that makes one or an id.")
         self._lent: list[Any] = []
+        self._spec: Any = None
+        """Its registration, if only the process that sent it has that."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lent": []}  # the environments in use stay in this process
+    def portable(self) -> Self:
+        """The same source for another process, which makes its own environments from it."""
+        source = copy.copy(self)
+        source._lent = []
+        source._spec = gymnasium.registry.get(self.name, self._spec) if self.is_id else None
+        source._code = self.text or self._code  # named code is found again over there
+        return source
 
     def with_kwargs(self, kwargs: Mapping[str, Any] | None) -> Self:
         """The same source, with these keyword arguments for each environment that it makes."""
@@ -52,7 +59,7 @@ class EnvSource:
         if self.is_instance and kwargs:
             raise SettingsError("env_kwargs cannot apply to an environment that is already made.")
         source = copy.copy(self)
-        source.kwargs, source._lent = dict(kwargs or {}), self._lent
+        source.kwargs = dict(kwargs or {})
         return source
 
     @property
@@ -118,7 +125,7 @@ class EnvSource:
         """The environment itself, which `stack` closes if it is new. `count` sizes a pool."""
         if self.is_instance:
             return self._code
-        env = names.make(self.text or self._code, self.kwargs, count)
+        env = names.make(self.text or self._code, self.kwargs, count, self._spec)
         if not _is_env(env):
             raise EnvError(
                 f"{self.name} gave {env!r}, which is not an environment: that needs reset, step, "
@@ -146,10 +153,8 @@ class EnvSource:
                 "subprocess needs an id or a function that makes the environment, since one that "
                 "is already made stays in this process."
             )
-        spec = gymnasium.registry.get(self.name) if self.is_id else None
-        remote = Remote(
-            functools.partial(names.make, self.text or self._code, self.kwargs, 1, spec)
-        )
+        sent = self.portable()
+        remote = Remote(functools.partial(names.make, sent._code, sent.kwargs, 1, sent._spec))
         stack.callback(remote.close)
         return remote
 

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from polyak.sweeps.trial import Launch, Trial
-
-_SAVING_SECONDS = 60.0
+from polyak.sweeps.trial import SAVING_SECONDS, Launch, Trial
 
 
 class Pool(NamedTuple):
@@ -62,7 +60,7 @@ def on_ray(workers: int | None, address: str | None) -> Iterator[Pool]:
             for each in tasks:
                 ray.cancel(each)  # which interrupts `wait`, and so has the trial save
             if tasks:
-                ray.wait(tasks, num_returns=len(tasks), timeout=_SAVING_SECONDS)
+                ray.wait(tasks, num_returns=len(tasks), timeout=SAVING_SECONDS)
 
 
 def _cores() -> int:

@@ -10,6 +10,9 @@ from polyak.core.errors import SettingsError
 from polyak.core.extras import optional
 from polyak.sweeps.space import Interval, Space, Values
 
+MOST_PENDING = 8
+"""Candidates of one cell without a result. Any more would be chosen blindly."""
+
 _RANDOM_CANDIDATES = 5
 
 

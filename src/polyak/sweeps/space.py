@@ -63,6 +63,8 @@ class Space:
                 raise SettingsError(f"A sweep file needs an {name}, by itself or in the grid.")
         if "seed" in grid | search:
             raise SettingsError("Seeds are averaged over, not chosen. Write seeds: N.")
+        if "env_kwargs" in grid | search:
+            raise SettingsError("Vary the environment's arguments one by one, as env_kwargs.NAME.")
         size = candidates * seeds
         for name, values in grid.items():
             size *= len(_choices(name, values))
@@ -107,6 +109,8 @@ def arguments(values: Values) -> tuple[Values, Values]:
     for name in ("algorithm", "env"):
         if not isinstance(given[name], str):
             raise SettingsError(f"{name} must be one name. For several, list them under grid.")
+    for name in ("eval_env", "init_from"):
+        given[name] = Setting(name, str | None, None).parse(given[name])
     if not isinstance(given["env_kwargs"], dict | None):
         raise SettingsError("env_kwargs must have a 'key: value' for each argument, indented.")
     of_env = {n.removeprefix(OF_ENV): typed(x) for n, x in values.items() if n.startswith(OF_ENV)}

@@ -66,7 +66,9 @@ class Sweep:
 
     def _next(self) -> tuple[Candidate, Trial] | None:
         while self._unmade and not self._waiting:
-            cell, siblings = self._unmade.popleft()
+            if not (place := self._next_cell()):
+                return None
+            cell, siblings = place
             candidate = self._candidate(cell | self._proposal(cell, siblings))
             # A search over few choices may make the same one again.
             known = next((c for c in siblings if c.name == candidate.name), None)
@@ -82,11 +84,21 @@ class Sweep:
                     self._note(candidate, trial, None, " from before")
         return self._waiting.popleft() if self._waiting else None
 
+    def _next_cell(self) -> tuple[Values, list[Candidate]] | None:
+        """The first cell that may have another candidate now. A search must wait for results."""
+        for index, (_, siblings) in enumerate(self._unmade):
+            if sum(c.mean is None and not c.failures for c in siblings) < search.MOST_PENDING:
+                place = self._unmade[index]
+                del self._unmade[index]
+                return place
+        return None
+
     def _note(self, candidate: Candidate, trial: Trial, failure: Any, remark: str = "") -> None:
         self._ended += 1
         if (score := trial.score()) is not None:
             candidate.scores[trial.seed], outcome = score, f"{score:,.1f}{remark}"
         else:
+            failure = failure or "Its result cannot be seen here. Do all nodes share the folder?"
             candidate.failures[trial.seed], outcome = str(failure), f"failed: {failure}"
         self._report(f"[{self._ended}/{self._total}] {candidate.name}/seed-{trial.seed}: {outcome}")
 

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,8 +24,10 @@ from polyak.runs.files import explained
 from polyak.runs.folder import RunFolder
 from polyak.sweeps.space import Values, arguments
 from polyak.training.options import Options
+from polyak.training.signals import StopSignals
 
 RESULT, OUTPUT = "trial.json", "output.log"
+SAVING_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,11 @@ class Launch:
     def wait(self) -> str | None:
         """Why it failed, if it did."""
         try:
-            status = self._process.wait()
+            while self._process.poll() is None:  # Ray cannot cancel a task in a blocking wait
+                time.sleep(0.05)
         finally:
             self.stop()
-            self._process.wait()
+            status = self._process.wait()
         if status <= 0:
             return f"Its process was killed by signal {-status}." if status else None
         return self._output.read_text(errors="replace").strip().rpartition("\n")[2]
@@ -103,7 +107,11 @@ def carry_out(trial: Trial) -> None:
 
 def _stop_when_input_ends() -> None:
     os.read(0, 1)
-    signal.raise_signal(signal.SIGTERM)
+    # Unless a scheduler's own signal came first, in which case a second would cut the save short.
+    if not StopSignals.ever_received:
+        signal.raise_signal(signal.SIGTERM)
+    time.sleep(SAVING_SECONDS)
+    os._exit(1)  # its environment hangs
 
 
 def _main(trial: Trial) -> None:

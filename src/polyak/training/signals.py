@@ -8,6 +8,9 @@ from typing import Any, Self
 class StopSignals:
     """While entered, the first signal only sets `received`."""
 
+    ever_received = False
+    """Whether any in this process has."""
+
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
         self._previous: dict[signal.Signals, Any] = {}
@@ -24,5 +27,5 @@ class StopSignals:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _note(self, number: int, _: object) -> None:
-        self.received = signal.Signals(number)
+        self.received, StopSignals.ever_received = signal.Signals(number), True
         self.__exit__()
