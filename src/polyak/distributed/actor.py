@@ -72,7 +72,8 @@ class Actor:
         if self._rounds == 0:  # not in `__init__`, where Ray would take an error for a death
             self._open(*self._arguments)
             most = 1  # these weights have aged while the process started
-        weights, rounds = jax.device_put(weights), []
+        weights = jax.device_put(weights)
+        rounds: list[tuple[list[np.ndarray], int, list[Episode]]] = []
         while len(rounds) < most and not (rounds and time.monotonic() > until):
             before = self._envs.steps
             episodes = (

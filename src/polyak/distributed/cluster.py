@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from polyak.core.errors import SettingsError
 from polyak.core.extras import optional
@@ -62,12 +61,16 @@ def enter(folder: Path, search: list[str]) -> None:
 @contextlib.contextmanager
 def _private() -> Iterator[None]:
     """Ray's own processes read the variables. This one read the second when it imported Ray."""
-    constants = importlib.import_module("ray._private.ray_constants")
-    with (
-        mock.patch.dict(os.environ, _PRIVATE),
-        mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False),
-    ):
+    constants: Any = importlib.import_module("ray._private.ray_constants")
+    added = {name: value for name, value in _PRIVATE.items() if name not in os.environ}
+    os.environ.update(added)
+    was, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+    try:
         yield
+    finally:
+        constants.ENABLE_RAY_CLUSTER = was
+        for name in added:
+            del os.environ[name]
 
 
 @contextlib.contextmanager

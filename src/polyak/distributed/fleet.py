@@ -106,8 +106,8 @@ class Fleet:
             self._expected_by = math.inf
             if absent := sum(not post.has_answered for post in self._posts):
                 warnings.warn(
-                    f"{absent} of {len(self._posts)} actors have not started. Each needs a free CPU "
-                    "in Ray, and its share of replay stays empty until it has one.",
+                    f"{absent} of {len(self._posts)} actors have not started. Each needs a free "
+                    "CPU in Ray, and its share of replay stays empty until it has one.",
                     PolyakWarning,
                     stacklevel=1,
                 )
