@@ -74,13 +74,20 @@ def test_an_envpool_run_trains_resumes_and_evaluates(tmp_path):
     assert first == second
 
 
+@pytest.fixture
+def as_mjx_needs():
+    """Its own code relies on the rank promotion that the tests forbid ours."""
+    with jax.numpy_rank_promotion("allow"):
+        yield
+
+
 def playground(length):
     return names.make("playground:CartpoleBalance", {"episode_length": length})
 
 
 @needs("mujoco_playground")
 @pytest.mark.long
-def test_playground_keeps_the_last_observation_and_starts_afresh():
+def test_playground_keeps_the_last_observation_and_starts_afresh(as_mjx_needs):
     key, actions = jax.random.key(0), np.ones((2, 1), np.float32)
     with opened(playground(1)) as env:
         state, first = jax.jit(env.start, static_argnums=1)(key, 2)
@@ -94,7 +101,7 @@ def test_playground_keeps_the_last_observation_and_starts_afresh():
 
 @needs("mujoco_playground")
 @pytest.mark.long
-def test_a_playground_run_resumes_exactly_and_evaluates(tmp_path):
+def test_a_playground_run_resumes_exactly_and_evaluates(tmp_path, as_mjx_needs):
     task = "playground:CartpoleBalance"
     arguments = {"env_kwargs": {"episode_length": 8}, "eval_every": 0, "num_envs": 2}
     whole = polyak.train(tiny("sac"), task, steps=60, **arguments)
