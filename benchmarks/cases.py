@@ -58,7 +58,7 @@ TASKS = {
     "Reacher-v5": Task(60),
     "InvertedDoublePendulum-v5": Task(60),
     "MountainCar-v0": Task(60),
-    "BipedalWalker-v3": Task(300),
+    "BipedalWalker-v3": Task(120),
 }
 SEEDS = (100, 101, 102)
 """Not used in tuning."""

@@ -24,8 +24,9 @@ READ_BY_THE_LOOP = {
 }
 
 SWITCHES = """
-    actor_sees_old_critics average_policy clip_after_weighting clip_per_tensor double dueling
-    kl_per_dimension layer_norm online popart prioritized shared_torso smoothing_per_critic
+    actor_layer_norm actor_sees_old_critics average_policy clip_after_weighting clip_per_tensor
+    double dueling kl_per_dimension layer_norm online popart prioritized shared_torso
+    smoothing_per_critic
 """
 NUMBERS = """
     actor_learning_rate alpha average_step dual_learning_rate epsilon_end epsilon_start

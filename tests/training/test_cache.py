@@ -112,3 +112,8 @@ def test_a_program_that_returns_a_module_works_the_second_time_too():
     for _ in range(2):
         program = Compiler("modules").program("count", lambda x: Counters(x, x, x + 1))
         assert program(np.int32(1)).updates == 2
+
+
+def test_a_loaded_programs_results_have_the_types_of_a_compiled_ones():
+    made, loaded = (Compiler("types").program("double", lambda x: 2 * x)(X) for _ in range(2))
+    assert jax.typeof(loaded) == jax.typeof(made)

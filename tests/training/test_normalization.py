@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import polyak
 from polyak.training import inputs
+from polyak.training.reward_unit import RewardUnit
 from tests.envs.scripted import PLANE, interface
 from tests.support.envs import Drift
 from tests.support.runs import tiny
@@ -50,3 +51,16 @@ def test_every_checkpoint_carries_the_statistics_of_its_training_steps(tmp_path)
         assert policy.tensors()["observations/count"] == policy.steps
         np.testing.assert_allclose(policy.tensors()["observations/mean"], 1000, atol=2)
     assert abs(run.policy.value(np.full(4, 1000), 0)) < 3
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [(2, 0, 2), (-2, 14, 2), (10, 70 * 8, 49.505), (0, 0, 1), (0, 2**0.5, 1), (0, 8**0.5, 2)],
+)
+def test_the_unit_of_rewards_is_that_of_the_first_unless_later_ones_dwarf_them(
+    first, later, expected
+):
+    unit = RewardUnit.initial()
+    for reward in (first, later):
+        unit = unit.after(np.full(5_000, reward, np.float32), np.ones(5_000, bool))
+    assert unit.value == pytest.approx(expected, rel=1e-4)

@@ -34,6 +34,7 @@ _SHARED: dict[str, Any] = {
 }
 _CONTINUOUS = {
     "actor_hidden": (64, 64),
+    "actor_layer_norm": False,
     "actor_delay": 2,
     "initial_alpha": 0.1,
 }

@@ -65,7 +65,7 @@ class Algorithm(Settings, ABC):
         False, "Standardise observations by their running mean and variance.", fixed=True
     )
     normalize_rewards: bool = setting(
-        False, "Learn from rewards divided by their running root mean square.", fixed=True
+        False, "Learn from rewards divided by the root mean square of the first ones.", fixed=True
     )
 
     @abstractmethod

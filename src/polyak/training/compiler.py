@@ -1,6 +1,7 @@
 """From the loops' functions to executables, with as little tracing and compiling as can be."""
 
 import contextlib
+import copyreg
 import functools
 import json
 import pickle
@@ -25,6 +26,11 @@ _CPU_OPTIONS = {
 # large buffer in place costs a hand-over. Only the updates of large networks win that back.
 _FOR_SMALL_NETWORKS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _LARGE_STATE = 400_000  # numbers, in the networks and their optimisers
+
+# From JAX 0.12 an array's type holds a marker that is compared by identity, and that pickle would
+# copy. Whatever was traced from a loaded program's results would then fail to match its own type.
+if _marker := getattr(jax.typeof(0.0), "layout", None):
+    copyreg.pickle(type(_marker), lambda _: "AutoLayout")
 
 
 class Compiler:

@@ -46,12 +46,6 @@ def observe(
     )
 
 
-def root_mean_square(statistics: Statistics) -> Float[Array, ""]:
-    """Of a single number; 1 for as long as it has only been 0."""
-    size = jnp.sqrt(statistics.mean[0] ** 2 + statistics.variance[0])
-    return jnp.where(size > 0, size, 1.0)
-
-
 def as_inputs(
     observations: Observations, statistics: Statistics | None, obs: Observation
 ) -> Inputs:

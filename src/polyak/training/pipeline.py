@@ -23,6 +23,7 @@ from polyak.core.types import (
 )
 from polyak.envs.interface import Interface
 from polyak.training import inputs
+from polyak.training.reward_unit import RewardUnit
 
 
 class Weights(Struct):
@@ -30,7 +31,7 @@ class Weights(Struct):
 
     agent: Any = stored("")
     statistics: inputs.Statistics | None = stored("observations")
-    rewards: inputs.Statistics | None = stored("rewards")
+    rewards: RewardUnit | None = stored("rewards")
 
 
 class Pipeline:
@@ -55,7 +56,7 @@ class Pipeline:
         return Weights(
             agent,
             inputs.no_statistics(numbers) if algorithm.normalize_observations else None,
-            inputs.no_statistics(1) if algorithm.normalize_rewards else None,
+            RewardUnit.initial() if algorithm.normalize_rewards else None,
         )
 
     def observe(
@@ -71,7 +72,7 @@ class Pipeline:
         numbers = inputs.plain_numbers(self.interface.observations, obs)
         return weights.replace(
             statistics=weights.statistics and inputs.observe(weights.statistics, numbers, valid),
-            rewards=weights.rewards and inputs.observe(weights.rewards, reward[:, None], valid),
+            rewards=weights.rewards and weights.rewards.after(reward, valid),
         )
 
     def act(
@@ -123,4 +124,4 @@ class Pipeline:
 
 
 def _reward_unit(weights: Weights) -> Float[Array, ""] | float:
-    return 1.0 if weights.rewards is None else inputs.root_mean_square(weights.rewards)
+    return 1.0 if weights.rewards is None else weights.rewards.value

@@ -21,6 +21,9 @@ class Continuous(TargetNetwork, NStepReplay):
     actor_hidden: tuple[int, ...] | None = setting(
         None, "The actor's widths, if they differ from hidden.", COUNT, fixed=True
     )
+    actor_layer_norm: bool | None = setting(
+        None, "LayerNorm in the actor, if it differs from layer_norm.", fixed=True
+    )
     actor_learning_rate: float | None = setting(
         None, "The actor's step size, if it differs from learning_rate.", NON_NEGATIVE
     )
@@ -30,7 +33,7 @@ class Continuous(TargetNetwork, NStepReplay):
         """The networks, optimisers and loss that these settings describe."""
         return Parts(
             spec=spec,
-            actor_design=self.design(self.actor_hidden),
+            actor_design=self.design(self.actor_hidden, self.actor_layer_norm),
             critic_design=self.design(),
             num_critics=self.num_critics,
             actor_optimizer=self.network_optimizer(self.actor_learning_rate, policy=True),

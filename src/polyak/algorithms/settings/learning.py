@@ -75,10 +75,13 @@ class Learning(Algorithm):
                 "function that makes it, such as optimizer=optax.adamw."
             )
 
-    def design(self, hidden: tuple[int, ...] | None = None) -> Design:
-        """The hidden layers, with other widths if given."""
+    def design(
+        self, hidden: tuple[int, ...] | None = None, layer_norm: bool | None = None
+    ) -> Design:
+        """The hidden layers, with other widths or another choice of LayerNorm if given."""
         hidden = self.hidden if hidden is None else hidden
-        return Design(hidden, self.activation, self.layer_norm, self.network)
+        layer_norm = self.layer_norm if layer_norm is None else layer_norm
+        return Design(hidden, self.activation, layer_norm, self.network)
 
     def network_optimizer(self, rate: float | None = None, *, policy: bool = False) -> Optimizer:
         """The optimiser of one network. That of the `policy` also keeps its average."""
