@@ -11,6 +11,7 @@ from polyak.api.training import new_plan
 from polyak.training import cache
 from polyak.training.compiler import Compiler
 from polyak.training.engine import Counters
+from polyak.training.placement import inline_device
 from tests.envs.scripted import interface
 from tests.support.envs import Drift
 from tests.support.runs import tiny
@@ -117,3 +118,12 @@ def test_a_program_that_returns_a_module_works_the_second_time_too():
 def test_a_loaded_programs_results_have_the_types_of_a_compiled_ones():
     made, loaded = (Compiler("types").program("double", lambda x: 2 * x)(X) for _ in range(2))
     assert jax.typeof(loaded) == jax.typeof(made)
+
+
+def test_a_program_on_the_inline_device_is_done_when_its_call_returns_also_from_the_cache():
+    device = inline_device()
+    assert device not in (None, *jax.devices())
+    for _ in range(2):
+        slow = Compiler("inline").program("slow", lambda x: x.repeat(10**6).cumsum(), device=device)
+        result = slow(X)
+        assert (result.is_ready(), result.devices()) == (True, {device})

@@ -19,7 +19,7 @@ from polyak.training.engine import Engine
 from polyak.training.host_loop import HostLoop
 from polyak.training.loop import Loop
 from polyak.training.pipeline import Pipeline
-from polyak.training.placement import Placement
+from polyak.training.placement import Placement, inline_device
 from polyak.training.stopwatch import Stopwatch
 
 
@@ -58,7 +58,8 @@ def make_loop(stack: contextlib.ExitStack, supply: Supply, *, warm_up: bool) -> 
     stopwatch = Stopwatch()
     with stopwatch.timing("compiling"):
         pipeline = Pipeline(plan.algorithm, supply.interface)
-        blueprint = _Blueprint(pipeline, supply.seeds, options.devices, warm_up)
+        waits = envs is None or (isinstance(envs, HostEnvs) and not plan.algorithm.overlap)
+        blueprint = _Blueprint(pipeline, supply.seeds, options.devices, warm_up, waits)
         engine = blueprint.engine(recipe, stopwatch)
         if isinstance(envs, JaxEnv):
             loop: Loop = CompiledLoop(engine, envs, supply.seeds)
@@ -84,10 +85,13 @@ class _Blueprint:
     seeds: list[int]
     devices: int
     warm_up: bool
+    waits: bool
+    """Whether the host needs each round's result before it can do anything else."""
 
     def engine(self, recipe: str | None = None, stopwatch: Stopwatch | None = None) -> Engine:
         compiler = Compiler(recipe, stopwatch, self.pipeline.template)
-        placement = Placement(len(self.seeds))
+        inline = self.waits and compiler.is_small
+        placement = Placement(len(self.seeds), inline_device() if inline else None)
         if self.devices > 1 or jax.process_count() > 1:
             from polyak.distributed.devices import spread
 

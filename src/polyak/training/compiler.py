@@ -46,8 +46,8 @@ class Compiler:
     ) -> None:
         """`weights` has the shapes of what the programs will train."""
         self.stopwatch, self._recipe = stopwatch or Stopwatch(), recipe
-        is_small = sum(x.size for x in jax.tree.leaves(weights)) < _LARGE_STATE
-        self._options = _CPU_OPTIONS | (_FOR_SMALL_NETWORKS if is_small else {})
+        self.is_small = sum(x.size for x in jax.tree.leaves(weights)) < _LARGE_STATE
+        self._options = _CPU_OPTIONS | (_FOR_SMALL_NETWORKS if self.is_small else {})
 
     def jit(self, function: Callable, *, donate: bool = False, **shardings: Any) -> Any:
         """`jax.jit`, which may take over the memory of the first argument.
@@ -58,10 +58,14 @@ class Compiler:
         donated = (0,) if donate else ()
         return jax.jit(function, donate_argnums=donated, compiler_options=options, **shardings)
 
-    def program(self, name: str, function: Callable, *, donate: bool = False) -> Callable:
+    def program(
+        self, name: str, function: Callable, *, donate: bool = False, device: Any = None
+    ) -> Callable:
         """`function`, compiled on its first call. Later calls must have the same shapes."""
-        jitted = functools.partial(self.jit, function, donate=donate)  # a cached program needs none
-        return self.on_first_call(lambda *arguments: self._executable(name, jitted, arguments))
+        where = device and jax.device_put(0, device).sharding
+        shardings = {"in_shardings": where, "out_shardings": where} if where else {}
+        jitted = functools.partial(self.jit, function, donate=donate, **shardings)
+        return self.on_first_call(lambda *x: self._executable(name, jitted, x, device))
 
     def on_first_call(self, make: Callable[..., Callable]) -> Callable:
         """The executable that `make` gives for the first call's arguments."""
@@ -86,18 +90,19 @@ class Compiler:
             cache.write(description, json.dumps(found).encode())
         return found
 
-    def _executable(self, name: str, jitted: Callable, arguments: tuple) -> jax.stages.Compiled:
+    def _executable(self, name: str, jitted: Callable, arguments: tuple, device: Any) -> Callable:
         lower = functools.cache(lambda: jitted().lower(*arguments))
         inputs = jax.tree.structure((arguments, {}))
         shapes = [str(jax.typeof(x)) for x in jax.tree.leaves(arguments)]
         traced = self._recipe or (lower().as_text(), str(lower().out_tree))
-        description = repr((traced, name, shapes, self._options))
+        description = repr((traced, name, shapes, self._options, device is None))
         # Programs that call back into Python, for one, can be neither stored nor loaded.
         with contextlib.suppress(Exception):
             if stored := cache.read(description):
                 data, outputs = pickle.loads(stored)
+                device = device or jax.local_devices()[0]
                 return serialize_executable.deserialize_and_load(
-                    data, inputs, outputs, execution_devices=jax.local_devices()[:1]
+                    data, inputs, outputs, device.client, [device]
                 )
         executable = lower().compile()
         with contextlib.suppress(Exception):
