@@ -1,4 +1,4 @@
-"""Fills benchmarks/results.json, cell by cell. Use a quiet machine.
+"""Fills benchmarks/results.json, cell by cell. Use a quiet Linux machine.
 
 It can be stopped and started again: a cell that is in the file is not measured anew. A cell of
 throughput holds all its libraries, taking turns, because only a ratio from one run counts.
@@ -102,7 +102,7 @@ def on_each_core(jobs):
 
 
 def fill(name, measure):
-    print(name, flush=True)
+    print(f"{name}\n", end="", flush=True)  # in one write, since threads share the screen
     cell = measure()
     with WRITING:
         cells = sorted((read() | {name: cell}).items())
