@@ -19,7 +19,7 @@ from polyak.runs.folder import RunFolder
 from polyak.training.pipeline import Pipeline
 from tests.support.envs import Drift
 from tests.support.jax_envs import JaxDrift
-from tests.support.runs import assert_same_weights, is_continuous, tiny
+from tests.support.runs import assert_same_weights, has, is_continuous, tiny
 
 LOOPS = {"host": Drift, "compiled": JaxDrift}
 PERIOD = 24
@@ -91,7 +91,7 @@ class Trained:
 def trained(request, tmp_path_factory):
     name, settings, env = request.param
     folder = tmp_path_factory.mktemp(name)
-    if hasattr(tiny(name), "target_period"):
+    if has(name, "target_period"):
         settings = settings | {"target_period": 7}
     witness = Witness(folder / "interrupted")
     jax.monitoring.register_event_duration_secs_listener(witness.hear)

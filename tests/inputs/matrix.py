@@ -3,8 +3,7 @@
 import pytest
 
 from polyak.algorithms import REGISTRY
-from polyak.core.settings import describe
-from tests.support.runs import is_continuous, tiny
+from tests.support.runs import has, is_continuous, tiny
 
 
 def every_algorithm(*quick, where=lambda name: True):
@@ -13,10 +12,6 @@ def every_algorithm(*quick, where=lambda name: True):
         for name in REGISTRY
         if where(name)
     ]
-
-
-def has(name, setting):
-    return setting in describe(REGISTRY[name])
 
 
 def eager(name, steps, **settings):

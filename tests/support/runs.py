@@ -16,13 +16,28 @@ TINY = {
     "heads": 4,
     "action_samples": 6,
     "sequence_length": 3,
+    "updates_per_step": 1.0,
+    "quantiles": 7,
+    "embedding_size": 6,
+    "renorm_warm_up": 20,
 }
 
 
 def tiny(name, **settings):
     """An algorithm that compiles quickly. Sizes that it does not have are left out."""
     known = describe(REGISTRY[name])
-    return polyak.algorithm(name, **{k: v for k, v in TINY.items() if k in known} | settings)
+    return polyak.algorithm(
+        name, **{k: v for k, v in TINY.items() if k in known} | undelayed(name) | settings
+    )
+
+
+def undelayed(name):
+    """An actor that would wait for more than two updates does not."""
+    return {"actor_delay": 2} if getattr(REGISTRY[name], "actor_delay", 1) > 2 else {}
+
+
+def has(name, setting):
+    return setting in describe(REGISTRY[name])
 
 
 def is_continuous(name):

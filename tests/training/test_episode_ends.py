@@ -10,10 +10,10 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 import polyak
 from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted
-from tests.inputs.matrix import eager, every_algorithm, has
+from tests.inputs.matrix import eager, every_algorithm
 from tests.support.envs import Count, Latch, action_space
 from tests.support.jax_envs import JaxLatch
-from tests.support.runs import is_continuous, tiny
+from tests.support.runs import has, is_continuous, tiny
 from tests.training.watching import Batches, long_unless
 
 STEPS = 1500

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from polyak.core.arrays import ramp
 from polyak.core.packing import joined, parted
 from polyak.core.types import Clock, Metrics, Struct, stored
+from polyak.networks import renorm
 
 Net = TypeVar("Net")
 Aux = TypeVar("Aux")
@@ -49,6 +50,7 @@ class Optimizer:
     rate: float
     rule: Rule = "adam"
     epsilon: float = 1e-8
+    beta1: float = 0.9
     decay_steps: int | None = None
     final_rate_fraction: float = 0.0
     clip: float | None = None
@@ -72,13 +74,16 @@ class Optimizer:
     ) -> tuple[Trained[Net], Aux, Metrics]:
         """One step down `loss`. The metrics are `<name>_loss` and `<name>_grad_norm`."""
         (value, aux), grads = jax.value_and_grad(loss, has_aux=True)(trained.online)
+        grads, statistics = renorm.separate(grads)
         norm = jnp.sqrt(sum(jnp.vdot(x, x) for x in jax.tree.leaves(joined(grads))))
         given = (trained.online, trained.moments, grads)
         if isinstance(self.rule, str) and not self.clip_per_tensor:  # all elements are alike
             online, moments = parted(given[:2], self._stepped(joined(given), norm, clock))
         else:
             online, moments = self._stepped(given, norm, clock)
-        trained = trained.replace(online=online, moments=moments)
+        trained = trained.replace(
+            online=renorm.with_statistics(online, statistics), moments=moments
+        )
         if self.average_step is not None:
             average = blend(trained.average, trained.online, self.average_step)
             trained = trained.replace(average=average)
@@ -115,7 +120,7 @@ class Optimizer:
         if callable(self.rule):
             return self.rule(rate)
         if self.rule == "adam":
-            scaler = optax.scale_by_adam(eps=self.epsilon)
+            scaler = optax.scale_by_adam(b1=self.beta1, eps=self.epsilon)
         else:
             scaler = optax.scale_by_rms(decay=0.99, eps=self.epsilon, eps_in_sqrt=False)
 
@@ -153,7 +158,9 @@ class Tracking:
     period: int
 
     def follow(self, trained: Trained[Net], clock: Clock) -> Trained[Net]:
-        """The network after this update's move of its target, if one is due."""
+        """The network after this update's move of its target, if it has one and one is due."""
+        if trained.target is None:
+            return trained
         online, target = joined((trained.online, trained.target))
         target, _ = every(self.period, clock, lambda t: (blend(t, online, self.tau), {}), target)
         return trained.replace(target=parted(trained.target, target))

@@ -3,10 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from polyak import losses
 from polyak.core.errors import SettingsError
+from polyak.core.types import Batch
+
+
+def backed_up(
+    batch: Batch, next_value: Float[Array, "*batch values"]
+) -> Float[Array, "*batch values"]:
+    """y = r + g·v', for each of a row's values at s'."""
+    reward, discount = batch.reward[..., None], batch.discount[..., None]
+    return losses.td_target(reward=reward, discount=discount, next_value=next_value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,3 +48,14 @@ class TDLoss:
                 f"with shape {prediction.shape}, so that rows can be weighted."
             )
         return weight * loss
+
+    def of_quantiles(
+        self,
+        quantiles: Float[Array, "*batch quantiles"],
+        samples: Float[Array, "*#batch samples"],
+        weight: Float[Array, "*#batch"],
+    ) -> Float[Array, "*batch"]:
+        """The mean over all pairs of this loss, tilted so that each output learns its quantile."""
+        prediction, target = jnp.broadcast_arrays(quantiles[..., None], samples[..., None, :])
+        each = self(prediction, target, weight[..., None, None])
+        return (losses.quantile_weights(target - prediction) * each).mean((-2, -1))

@@ -26,6 +26,7 @@ class BootstrappedDQN(EpsilonGreedyQ, ReplayQ, NStepReplay):
 
     name = "bootstrapped-dqn"
     has_heads = True
+    can_teach = False
 
     hidden: tuple[int, ...] = (50, 50)
     learning_rate: float = 1e-3

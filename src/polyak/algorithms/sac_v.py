@@ -33,7 +33,7 @@ class SACV(PolicyGradient):
 
     def build(self, spec: Spec) -> SACVAgent:
         return SACVAgent(
-            parts=self.parts(spec, actor_sees_old_critics=self.actor_sees_old_critics),
+            parts=self.parts(spec),
             alpha=self.alpha,
             output_penalty=self.output_penalty,
         )

@@ -85,8 +85,11 @@ class Tandem(EpsilonGreedyQ, ReplayQ, NStepReplay):
         return self.teacher
 
     def adopt(self, source: Algorithm) -> Self:
-        if not isinstance(source, QFamily) or source.has_heads:
-            raise SettingsError(f"A teacher must have one Q-network, which {source.name} has not.")
+        if not isinstance(source, QFamily) or not source.can_teach:
+            raise SettingsError(
+                f"A teacher must have one Q-network with one value for each action, which "
+                f"{source.name} has not."
+            )
         student = self.hidden if self.passive_hidden is None else self.passive_hidden
         architecture = {name: getattr(source, name) for name in _ARCHITECTURE}
         return dataclasses.replace(self, passive_hidden=student, **architecture)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from typing import Any, Self
 
 import jax
@@ -17,7 +18,7 @@ from polyak.api.loading import PathLike, find_checkpoint, stored_setup
 from polyak.core import keys
 from polyak.core.algorithm import Algorithm
 from polyak.core.arrays import all_finite, select_rows
-from polyak.core.errors import EnvError, SettingsError, diverged
+from polyak.core.errors import EnvError, PolyakWarning, SettingsError, diverged
 from polyak.core.packing import Packed
 from polyak.core.types import Batch, Clock
 from polyak.envs.interface import Interface
@@ -145,7 +146,10 @@ class Learner:
         if not finite:
             raise diverged(self.steps)
         self._weights, self.updates = weights, self.updates + 1
-        return UpdateResult.of(np.array(errors), metrics)
+        result = UpdateResult.of(np.array(errors), metrics)
+        if concern := self._pipeline.algorithm.concern(result.metrics):
+            warnings.warn(concern, PolyakWarning, stacklevel=2)
+        return result
 
     def save(self, path: PathLike) -> None:
         """Write a run folder, which `polyak.load` reads too. Saving again adds a checkpoint.

@@ -1,6 +1,7 @@
 """An algorithm is its hyperparameters, the agent they make and the data that agent needs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
@@ -11,13 +12,24 @@ from polyak.core.types import ActionKind, Spec
 
 @dataclass(frozen=True, kw_only=True)
 class Prioritization:
-    """Draw rows with probability ∝ (|δ| + epsilon)^exponent (Schaul et al. 2016)."""
+    """Draw rows with probability ∝ max(|δ| + epsilon, floor)^exponent (Schaul et al. 2016)."""
 
     exponent: float
     epsilon: float
     beta_start: float
     beta_steps: int
     normalize_over: Literal["batch", "buffer"]
+    floor: float = 0.0
+    weighted: bool = True
+    """Whether a batch comes with importance weights."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hindsight:
+    """Store each episode again with goals that it reached (Andrychowicz et al. 2017)."""
+
+    strategy: Literal["future", "final"]
+    copies: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +46,7 @@ class Needs:
     with_returns: bool = False
     """Whether transitions also come with `batch.to_end`."""
     priorities: Prioritization | None = None
+    hindsight: Hindsight | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +88,10 @@ class Algorithm(Settings, ABC):
     @abstractmethod
     def needs(self) -> Needs:
         """Declare the data that the agent learns from."""
+
+    def concern(self, metrics: Mapping[str, float]) -> str | None:
+        """A warning for the user, if an update's metrics show that a setting is unfit."""
+        return None
 
     def source_run(self) -> str | None:
         """The run folder of a policy that this algorithm holds fixed and learns from."""

@@ -26,6 +26,9 @@ class Stream(enum.IntEnum):
     SAMPLE = 7
     WARM_UP = 8
     ACTOR = 9
+    INGEST = 10
+    HINDSIGHT = 11
+    COLLECTION = 12
 
 
 def root(seed: int) -> UInt32[np.ndarray, "2"]:

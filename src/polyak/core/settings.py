@@ -45,6 +45,11 @@ def setting(default: T, doc: str, valid: Range | None = None, *, fixed: bool = F
     return dataclasses.field(default=default, metadata={"doc": doc, "valid": valid, "fixed": fixed})
 
 
+def withdrawn(value: T) -> T:
+    """Take away an inherited setting that would do nothing in this class, and fix its value."""
+    return dataclasses.field(default=value, init=False, repr=False)
+
+
 @dataclass(frozen=True)
 class Setting:
     """All that is declared about one setting."""
@@ -91,6 +96,7 @@ def _described(cls: type) -> dict[str, Setting]:
             field.name, types[field.name], field.default, **declared.get(field.name, {})
         )
         for field in dataclasses.fields(cls)
+        if field.init
     }
 
 

@@ -11,10 +11,13 @@ from polyak.losses.discrete import (
     epsilon_greedy,
     greedy,
     max_value,
+    soft_max_value,
     softmax_entropy,
+    softmax_policy,
     take,
     votes,
 )
+from polyak.losses.distributional import categorical_projection, quantile_weights, without_largest
 from polyak.losses.gaussian import gaussian_log_prob, squashed_gaussian
 from polyak.losses.mpo import decoupled_fit, decoupled_kl, mpo_temperature, mpo_weights
 from polyak.losses.policy import smoothed_action, temperature_loss
@@ -23,6 +26,7 @@ from polyak.losses.td import huber, lambda_returns, masked_mean, td_target, weig
 
 __all__ = [
     "Moments",
+    "categorical_projection",
     "decoupled_fit",
     "decoupled_kl",
     "double_q_value",
@@ -37,8 +41,11 @@ __all__ = [
     "mpo_temperature",
     "mpo_weights",
     "preserve_outputs",
+    "quantile_weights",
     "smoothed_action",
+    "soft_max_value",
     "softmax_entropy",
+    "softmax_policy",
     "squashed_gaussian",
     "take",
     "td_target",
@@ -46,4 +53,5 @@ __all__ = [
     "update_moments",
     "votes",
     "weighted_td_loss",
+    "without_largest",
 ]

@@ -46,11 +46,27 @@ def epsilon_greedy(q: Values, epsilon: Float[Array, ""] | float, mask: Legal = N
     return epsilon * uniform + (1 - epsilon) * jax.nn.one_hot(greedy(q, mask), q.shape[-1])
 
 
-def softmax_entropy(logits: Values, mask: Legal = None) -> Float[Array, "*batch"]:
-    """The entropy in nats of the softmax over the legal actions."""
+def softmax_policy(logits: Values, mask: Legal = None) -> tuple[Values, Values]:
+    """The softmax π over the legal actions, and log π, which is given as 0 where π is 0."""
     log_p = jax.nn.log_softmax(_legal_only(logits, mask))
     p = jnp.exp(log_p)
-    return -(p * jnp.where(p > 0, log_p, 0.0)).sum(-1)
+    return p, jnp.where(p > 0, log_p, 0.0)
+
+
+def softmax_entropy(logits: Values, mask: Legal = None) -> Float[Array, "*batch"]:
+    """The entropy in nats of the softmax over the legal actions."""
+    p, log_p = softmax_policy(logits, mask)
+    return -(p * log_p).sum(-1)
+
+
+def soft_max_value(q: Values, temperature: float, mask: Legal = None) -> Float[Array, "*batch"]:
+    """α·log Σ exp(Q/α) over the legal actions. At α = 0 it is their maximum."""
+    best = max_value(q, mask)
+    if temperature == 0:
+        return best
+    return best + temperature * jax.nn.logsumexp(
+        _legal_only((q - best[..., None]) / temperature, mask), axis=-1
+    )
 
 
 def dueling(*, value: Float[Array, "*#batch"], advantage: Values, exists: Legal = None) -> Values:

@@ -17,7 +17,10 @@ def smoothed_action(
 
 
 def temperature_loss(
-    log_alpha: Float[Array, ""], *, log_prob: Float[Array, "*batch"], target_entropy: float
+    log_alpha: Float[Array, ""],
+    *,
+    log_prob: Float[Array, "*batch"],
+    target_entropy: Float[Array, "*batch"] | float,
 ) -> Float[Array, ""]:
     """−log α · mean sg(log π + H*): α rises while the entropy is below its target."""
     return -log_alpha * jax.lax.stop_gradient(log_prob + target_entropy).mean()

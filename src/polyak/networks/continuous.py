@@ -7,8 +7,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak.core.types import Inputs, Spec, stored
 from polyak.networks.encoders import Encoder
-from polyak.networks.layers import Linear
-from polyak.networks.torsos import Design, Torso, TrainingKey, split
+from polyak.networks.layers import Linear, TrainingKey, split
+from polyak.networks.torsos import Design, Torso
 
 
 class Regressor(eqx.Module):
@@ -59,21 +59,26 @@ class GaussianActor(eqx.Module):
 
 
 class Critics(eqx.Module):
-    """Independent estimates of Q(s, a). They share only the image encoder, if there is one."""
+    """Independent estimates of Q(s, a). They share only the image encoder, if there is one.
+
+    With several `outputs`, such as quantiles, those of all the critics lie side by side.
+    """
 
     encoder: Encoder = stored("encoder")
     members: tuple[Regressor, ...] = stored("")
 
-    def __init__(self, spec: Spec, count: int, design: Design, key: PRNGKeyArray) -> None:
+    def __init__(
+        self, spec: Spec, count: int, design: Design, key: PRNGKeyArray, outputs: int = 1
+    ) -> None:
         encoder_key, *keys = jax.random.split(key, count + 1)
         self.encoder = Encoder(spec, encoder_key)
         inputs = self.encoder.outputs + spec.action_size
-        self.members = tuple(Regressor(inputs, 1, design, key) for key in keys)
+        self.members = tuple(Regressor(inputs, outputs, design, key) for key in keys)
 
     def __call__(
         self, obs: Inputs, action: Float[Array, "batch *samples action"], key: TrainingKey = None
     ) -> Float[Array, "batch *samples critics"]:
-        x = self._join(obs, action)
+        x = beside(self.encoder(obs), action)
         keys = split(key, len(self.members))
         return jnp.concatenate([q(x, k) for q, k in zip(self.members, keys, strict=True)], -1)
 
@@ -85,9 +90,13 @@ class Critics(eqx.Module):
         key: TrainingKey = None,
     ) -> Float[Array, "batch *samples"]:
         """One critic's estimate, at the cost of one."""
-        return self.members[index](self._join(obs, action), key)[..., 0]
+        return self.members[index](beside(self.encoder(obs), action), key)[..., 0]
 
-    def _join(self, obs: Inputs, action: Array) -> Array:
-        features = jnp.expand_dims(self.encoder(obs), range(1, action.ndim - 1))
-        features = jnp.broadcast_to(features, (*action.shape[:-1], features.shape[-1]))
-        return jnp.concatenate([features, action], -1)
+
+def beside(
+    features: Float[Array, "batch features"], action: Float[Array, "batch *samples action"]
+) -> Float[Array, "batch *samples both"]:
+    """A state's features joined to each of its actions."""
+    features = jnp.expand_dims(features, range(1, action.ndim - 1))
+    features = jnp.broadcast_to(features, (*action.shape[:-1], features.shape[-1]))
+    return jnp.concatenate([features, action], -1)

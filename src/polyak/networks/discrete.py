@@ -1,7 +1,7 @@
 """Networks that give the value of every discrete action at once.
 
-Their outputs have the shape `[*batch, units, actions]`. A unit is one head of an ensemble or one
-branch of the action; a plain network has a single one.
+Their outputs have the shape `[*batch, units, actions]`. A unit is one head of an ensemble, one
+branch of the action or one atom of a distribution; a plain network has a single one.
 """
 
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from polyak import losses
 from polyak.core.types import Inputs, Spec, stored
 from polyak.networks.encoders import Encoder
-from polyak.networks.layers import Linear
-from polyak.networks.torsos import Design, Torso, TrainingKey
+from polyak.networks.layers import Linear, TrainingKey, split
+from polyak.networks.torsos import Design, Torso
 
 QValues = Float[Array, "*batch units actions"]
 Rescale = Callable[[Array, Array], tuple[Array, Array]]
@@ -40,27 +40,37 @@ class QNetwork(eqx.Module):
     value: Linear | None = stored("value")
 
     def __init__(
-        self, spec: Spec, design: Design, key: PRNGKeyArray, *, dueling: bool, heads: int = 1
+        self,
+        spec: Spec,
+        design: Design,
+        key: PRNGKeyArray,
+        *,
+        dueling: bool,
+        heads: int = 1,
+        atoms: int = 1,
     ) -> None:
         encoder_key, torso_key, head_key, value_key = jax.random.split(key, 4)
         self.spec, self.heads = spec, heads
         self.encoder = Encoder(spec, encoder_key)
         self.torso = design.torso(self.encoder.outputs, torso_key)
-        units = len(spec.branches) or heads
-        self.head = Linear(self.torso.outputs, units * spec.action_size, head_key)
-        self.value = Linear(self.torso.outputs, heads, value_key) if dueling else None
+        units = len(spec.branches) or heads * atoms
+        self.head = design.linear(self.torso.outputs, units * spec.action_size, head_key)
+        self.value = (
+            design.linear(self.torso.outputs, heads * atoms, value_key) if dueling else None
+        )
 
     def __call__(self, obs: Inputs, key: TrainingKey = None) -> QValues:
+        key, head_key, value_key = split(key, 3)
         x = self.torso(self.encoder(obs), key)
         if self.heads > 1:  # the torso gets the mean of the heads' gradients, not their sum
             fixed = jax.lax.stop_gradient(x)
             x = fixed + (x - fixed) / self.heads
-        q = self.head(x).reshape(*x.shape[:-1], -1, self.spec.action_size)
+        q = self.head(x, head_key).reshape(*x.shape[:-1], -1, self.spec.action_size)
         if self.value is None:
             return q
         levels = existing_levels(self.spec.branches)
         exists = None if levels is None else jnp.broadcast_to(levels, q.shape)
-        return losses.dueling(value=self.value(x), advantage=q, exists=exists)
+        return losses.dueling(value=self.value(x, value_key), advantage=q, exists=exists)
 
     def rescaled(self, rescale: Rescale) -> "QNetwork":
         """With `rescale(weight, bias)` applied to the last layers.

@@ -12,6 +12,9 @@ from polyak.core.types import stored
 Rows = Float[Array, "rows size"]
 Row = Float[Array, " size"]
 
+TrainingKey = PRNGKeyArray | None
+"""Randomness for layers such as dropout while learning. None asks for a deterministic pass."""
+
 ACTIVATIONS = {
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,
@@ -21,20 +24,63 @@ ACTIVATIONS = {
 }
 
 
+def split(key: TrainingKey, count: int) -> list[TrainingKey]:
+    """Independent keys, or as many Nones."""
+    return [None] * count if key is None else list(jax.random.split(key, count))
+
+
+def dropout(x: Float[Array, "*shape"], rate: float, key: TrainingKey) -> Float[Array, "*shape"]:
+    """Zero each element with probability `rate`, and scale up the rest to keep the mean."""
+    if key is None or not rate:
+        return x
+    return jnp.where(jax.random.bernoulli(key, rate, x.shape), 0.0, x / (1 - rate))
+
+
 class Linear(eqx.Module):
     """An affine map, initialised uniformly within ±1/√inputs as in the papers' own code."""
 
     weight: Float[Array, "inputs outputs"] = stored("weight")
     bias: Float[Array, " outputs"] = stored("bias")
 
-    def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray, gain: float = 1.0) -> None:
-        bound = gain / inputs**0.5
+    def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray) -> None:
+        bound = 1 / inputs**0.5
         drawn = jax.random.uniform(key, (inputs + 1, outputs), jnp.float32, -bound, bound)
         self.weight, self.bias = drawn[:-1], drawn[-1]
 
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        y = (x.reshape(-1, x.shape[-1]) @ self.weight) + self.bias[None]
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], key: TrainingKey = None
+    ) -> Float[Array, "*batch outputs"]:
+        weight, bias = self._drawn(key)
+        y = (x.reshape(-1, x.shape[-1]) @ weight) + bias[None]
         return y.reshape(*x.shape[:-1], -1)
+
+    def _drawn(self, key: TrainingKey) -> tuple[Array, Array]:
+        return self.weight, self.bias
+
+
+class NoisyLinear(Linear):
+    """Weights with learnt, factorised Gaussian noise (Fortunato et al. 2018).
+
+    A pass with a key makes one draw for the whole batch. A pass without one uses the means.
+    """
+
+    weight_std: Float[Array, "inputs outputs"] = stored("weight_std")
+    bias_std: Float[Array, " outputs"] = stored("bias_std")
+
+    def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray, sigma: float) -> None:
+        super().__init__(inputs, outputs, key)
+        self.weight_std = jnp.full_like(self.weight, sigma / inputs**0.5)
+        self.bias_std = jnp.full_like(self.bias, sigma / inputs**0.5)
+
+    def _drawn(self, key: TrainingKey) -> tuple[Array, Array]:
+        if key is None:
+            return self.weight, self.bias
+        noise = jax.random.normal(key, (sum(self.weight.shape),), self.weight.dtype)
+        # Without the barrier, XLA would draw the numbers again for each element of their product.
+        noise = jax.lax.optimization_barrier(jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)))
+        of_inputs, of_outputs = jnp.split(noise, [len(self.weight)])
+        weight = self.weight + self.weight_std * jnp.outer(of_inputs, of_outputs)
+        return weight, self.bias + self.bias_std * of_outputs
 
 
 class LayerNorm(eqx.Module):
@@ -68,9 +114,14 @@ def _forward(x: Rows, scale: Row, bias: Row) -> tuple[Rows, tuple[Array, ...]]:
 
 def _backward(kept: tuple[Array, ...], grad: Rows) -> tuple[Rows, Row, Row]:
     unit, inverse_std, scale = kept
-    along_unit, ones = grad * unit, jnp.ones(len(grad), grad.dtype)
+    along_unit = grad * unit
     of_x = grad * scale[None] - _row_means(grad, scale) - unit * _row_means(along_unit, scale)
-    return inverse_std * of_x, _product(ones, along_unit), _product(ones, grad)
+    return inverse_std * of_x, column_sums(along_unit), column_sums(grad)
+
+
+def column_sums(x: Rows) -> Row:
+    """The sum over the rows, as a product."""
+    return _product(jnp.ones(len(x), x.dtype), x)
 
 
 def _row_means(x: Rows, weight: Row) -> Float[Array, "rows 1"]:

@@ -1,7 +1,7 @@
 """The hidden layers between a network's inputs and its head: ours, or the user's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import equinox as eqx
@@ -11,21 +11,23 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak.core.errors import SettingsError
 from polyak.core.types import stored
-from polyak.networks.layers import ACTIVATIONS, LayerNorm, Linear
-
-TrainingKey = PRNGKeyArray | None
-"""Randomness for layers such as dropout while learning. None asks for a deterministic pass."""
-
-
-def split(key: TrainingKey, count: int) -> list[TrainingKey]:
-    """Independent keys, or as many Nones."""
-    return [None] * count if key is None else list(jax.random.split(key, count))
+from polyak.networks.layers import (
+    ACTIVATIONS,
+    LayerNorm,
+    Linear,
+    NoisyLinear,
+    TrainingKey,
+    dropout,
+    split,
+)
+from polyak.networks.renorm import BatchRenorm, Renormalisation
 
 
 class MLP(eqx.Module):
-    """Linear layers, each followed by an optional LayerNorm and the activation."""
+    """Linear layers, each followed by optional dropout and LayerNorm, and the activation."""
 
     activation: str = eqx.field(static=True)
+    dropout_rate: float = eqx.field(static=True)
     outputs: int = eqx.field(static=True)
     layers: tuple[Linear, ...] = stored("layer")
     norms: tuple[LayerNorm, ...] = stored("norm")
@@ -33,16 +35,18 @@ class MLP(eqx.Module):
     def __init__(self, inputs: int, design: "Design", key: PRNGKeyArray) -> None:
         sizes = (inputs, *design.hidden)
         keys = jax.random.split(key, len(design.hidden))
-        self.layers = tuple(map(Linear, sizes, design.hidden, keys))
+        self.layers = tuple(map(design.linear, sizes, design.hidden, keys))
         self.norms = tuple(map(LayerNorm, design.hidden)) if design.layer_norm else ()
         self.activation, self.outputs = design.activation, sizes[-1]
+        self.dropout_rate = design.dropout
 
     def __call__(
         self, x: Float[Array, "*batch inputs"], key: TrainingKey = None
     ) -> Float[Array, "*batch outputs"]:
+        keys = iter(split(key, 2 * len(self.layers)))
         for index, layer in enumerate(self.layers):
-            x = self.norms[index](layer(x)) if self.norms else layer(x)
-            x = ACTIVATIONS[self.activation](x)
+            x = dropout(layer(x, next(keys)), self.dropout_rate, next(keys))
+            x = ACTIVATIONS[self.activation](self.norms[index](x) if self.norms else x)
         return x
 
 
@@ -74,7 +78,7 @@ class UserTorso(eqx.Module):
         if key is None:
             module, key = eqx.nn.inference_mode(module), jax.random.key(0)
         rows = x.reshape(-1, x.shape[-1])
-        y = jax.vmap(lambda row, k: module(row, key=k))(rows, jax.random.split(key, len(rows)))
+        y = jax.vmap(lambda row, k: module(row, key=k))(rows, jax.random.split(key, rows.shape[0]))
         return y.reshape(*x.shape[:-1], -1)
 
 
@@ -92,7 +96,35 @@ def _refuse_state(module: Any) -> None:
         raise SettingsError("Every array in network must be a floating-point parameter.")
 
 
-Torso = MLP | UserTorso
+class Renormalised(eqx.Module):
+    """Batch renormalisation of the inputs, and after each layer or the user's whole module."""
+
+    outputs: int = eqx.field(static=True)
+    blocks: tuple["Torso", ...] = stored("block")
+    norms: tuple[BatchRenorm, ...] = stored("renorm")
+
+    def __init__(
+        self, inputs: int, design: "Design", rule: Renormalisation, key: PRNGKeyArray
+    ) -> None:
+        widths = [design.hidden] if design.user else [(width,) for width in design.hidden]
+        blocks, sizes = [], [inputs]
+        for hidden, own_key in zip(widths, jax.random.split(key, len(widths)), strict=True):
+            blocks.append(replace(design, hidden=hidden, renorm=None).torso(sizes[-1], own_key))
+            sizes.append(blocks[-1].outputs)
+        self.blocks, self.outputs = tuple(blocks), sizes[-1]
+        self.norms = tuple(BatchRenorm(size, rule) for size in sizes)
+
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], key: TrainingKey = None
+    ) -> Float[Array, "*batch outputs"]:
+        training, keys = key is not None, split(key, len(self.blocks))
+        x = self.norms[0](x, training=training)
+        for block, norm, own_key in zip(self.blocks, self.norms[1:], keys, strict=True):
+            x = norm(block(x, own_key), training=training)
+        return x
+
+
+Torso = MLP | UserTorso | Renormalised
 
 
 @dataclass(frozen=True)
@@ -104,7 +136,19 @@ class Design:
     layer_norm: bool = False
     user: Callable[..., Any] | None = None
     """`user(inputs, key)` returns the module that takes the place of the MLP."""
+    dropout: float = 0.0
+    noise: float | None = None
+    """With this σ₀, linear layers are noisy."""
+    renorm: Renormalisation | None = None
+
+    def linear(self, inputs: int, outputs: int, key: PRNGKeyArray) -> Linear:
+        """A freshly initialised layer."""
+        if self.noise is None:
+            return Linear(inputs, outputs, key)
+        return NoisyLinear(inputs, outputs, key, self.noise)
 
     def torso(self, inputs: int, key: PRNGKeyArray) -> Torso:
         """A freshly initialised torso for vectors of this length."""
+        if self.renorm is not None:
+            return Renormalised(inputs, self, self.renorm, key)
         return MLP(inputs, self, key) if self.user is None else UserTorso(inputs, self.user, key)

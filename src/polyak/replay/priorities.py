@@ -43,7 +43,8 @@ class Prioritizer:
     ) -> Priorities:
         """Write back the TD errors of a batch."""
         size = jnp.abs(errors).reshape(len(slots), -1).mean(-1)
-        priority = (size + self.settings.epsilon) ** self.settings.exponent
+        size = jnp.maximum(size + self.settings.epsilon, self.settings.floor)
+        priority = size**self.settings.exponent
         state = state.replace(largest=jnp.maximum(state.largest, priority.max()))
         return self._assign(state, slots, priority)
 
@@ -52,6 +53,8 @@ class Prioritizer:
     ) -> tuple[Int[Array, " count"], Float[Array, " count"]]:
         """Slots and their importance weights (size·P)^−β, over the largest such weight."""
         slots, priority = tree.draw(state.sums, key, count)
+        if not self.settings.weighted:
+            return slots, jnp.ones_like(priority)
         least = priority.min() if state.minima is None else state.minima[-1].min()
         beta = ramp(self.settings.beta_start, 1.0, self.settings.beta_steps, steps)
         return slots, (least / priority) ** beta

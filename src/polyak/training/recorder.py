@@ -107,7 +107,10 @@ class Recorder(LiveRun):
         self._weights()
         sums, counts = self._loop.residence.gauges(self._member)[1].tolist()
         totals = zip(self._loop.engine.metric_names, sums, counts, strict=True)
-        self._line |= {f"train/{name}": total / count for name, total, count in totals if count}
+        means = {name: total / count for name, total, count in totals if count}
+        self._line |= {f"train/{name}": mean for name, mean in means.items()}
+        if concern := self._loop.engine.algorithm.concern(means):
+            warnings.warn(concern, PolyakWarning, stacklevel=1)
         self._line |= self._loop.own_metrics()
         self._line["episodes"] = self._sums.get("return", (0, 0))[1]
         self._drain()

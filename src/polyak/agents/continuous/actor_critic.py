@@ -1,7 +1,8 @@
 """What the continuous rules have in common: critics fitted to a target, and an actor."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak import losses
 from polyak.agents.optimizer import Optimizer, Tracking, Trained
-from polyak.agents.td_loss import TDLoss
+from polyak.agents.td_loss import TDLoss, backed_up
 from polyak.core.agent import Agent, Carry, TDErrors
 from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics, Spec, Struct, stored
 from polyak.networks.continuous import Critics, GaussianActor
@@ -26,6 +27,14 @@ class ActorCriticState(Struct):
 State = TypeVar("State", bound=ActorCriticState)
 
 
+class Fit(NamedTuple):
+    """Each critic's loss on each row, with the estimate and the target behind it."""
+
+    loss: Float[Array, "batch critics"]
+    q: Float[Array, "batch critics"]
+    target: Float[Array, "batch #critics"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Parts:
     """The choices that are made in the same way for every continuous rule."""
@@ -40,9 +49,11 @@ class Parts:
     tracking: Tracking
     actor_sees_old_critics: bool
 
-    def new_critics(self, key: PRNGKeyArray, *, target: bool = True) -> Trained[Critics]:
+    def new_critics(
+        self, key: PRNGKeyArray, *, target: bool = True, outputs: int = 1
+    ) -> Trained[Critics]:
         """Freshly initialised critics."""
-        critics = Critics(self.spec, self.num_critics, self.critic_design, key)
+        critics = Critics(self.spec, self.num_critics, self.critic_design, key, outputs)
         return self.critic_optimizer.init(critics, target=target)
 
     def new_gaussian_actor(self, key: PRNGKeyArray, *, target: bool = False) -> Trained:
@@ -59,18 +70,36 @@ class Parts:
         clock: Clock,
     ) -> tuple[Trained[Critics], TDErrors, Metrics]:
         """One joint step down Σᵢ mean (Qᵢ − y)², where y = r + g·`next_value`."""
-        target = losses.td_target(
-            reward=batch.reward[:, None], discount=batch.discount[:, None], next_value=next_value
+
+        def fit(online: Critics) -> Fit:
+            return self.regression(online(batch.obs, batch.action, key), batch, next_value)
+
+        return self.descend_critics(critics, fit, clock)
+
+    def regression(
+        self,
+        q: Float[Array, "batch critics"],
+        batch: Batch,
+        next_value: Float[Array, "batch #critics"],
+    ) -> Fit:
+        """How well `q` fits y = r + g·`next_value`."""
+        target = backed_up(batch, next_value)
+        return Fit(
+            self.loss(q, jnp.broadcast_to(target, q.shape), batch.weight[:, None]), q, target
         )
 
-        def loss(online: Critics) -> tuple[Array, Array]:
-            q = online(batch.obs, batch.action, key)
-            each = self.loss(q, jnp.broadcast_to(target, q.shape), batch.weight[:, None])
-            return each.sum(-1).mean(), q
+    def descend_critics(
+        self, critics: Trained[Critics], fit: Callable[[Critics], Fit], clock: Clock
+    ) -> tuple[Trained[Critics], TDErrors, Metrics]:
+        """One joint step down the sum of the critics' mean losses."""
 
-        critics, q, metrics = self.critic_optimizer.descend("critic", critics, loss, clock)
-        metrics |= {f"q{i + 1}": mean for i, mean in enumerate(q.mean(0))}
-        return critics, target - q, metrics | {"target": target.mean()}
+        def loss(online: Critics) -> tuple[Array, Fit]:
+            found = fit(online)
+            return found.loss.sum(-1).mean(), found
+
+        critics, found, metrics = self.critic_optimizer.descend("critic", critics, loss, clock)
+        metrics |= {f"q{i + 1}": mean for i, mean in enumerate(found.q.mean(0))}
+        return critics, found.target - found.q, metrics | {"target": found.target.mean()}
 
     def judges(self, before: Trained[Critics], after: Trained[Critics]) -> Critics:
         """The critics that the actor's step follows."""

@@ -1,57 +1,25 @@
 """Soft actor-critic, in its final form and in its first, which has a value network."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from polyak import losses
 from polyak.agents.continuous.actor_critic import (
     ActorCriticState,
     GaussianActorCritic,
     Parts,
     draw,
 )
-from polyak.agents.optimizer import Optimizer, Trained, every
+from polyak.agents.optimizer import Trained, every
+from polyak.agents.temperature import Temperature
 from polyak.core.agent import TDErrors
-from polyak.core.types import Batch, Clock, Metrics, stored
+from polyak.core.types import Batch, Clock, Inputs, Metrics, stored
 from polyak.networks.continuous import Critics, GaussianActor, Network
-
-
-@dataclass(frozen=True, kw_only=True)
-class Temperature:
-    """The weight α of the entropy: fixed, or learnt so as to hold the entropy at a target."""
-
-    alpha: float
-    target_entropy: float | None
-    """None keeps α fixed."""
-    optimizer: Optimizer
-
-    def init(self) -> Trained | None:
-        """log α with its optimiser, if it is learnt."""
-        if self.target_entropy is None:
-            return None
-        return self.optimizer.init(jnp.float32(math.log(self.alpha)))
-
-    def value(self, log_alpha: Trained | None) -> Float[Array, ""]:
-        """α."""
-        return jnp.float32(self.alpha) if log_alpha is None else jnp.exp(log_alpha.online)
-
-    def update(
-        self, log_alpha: Trained | None, log_prob: Float[Array, " batch"], clock: Clock
-    ) -> tuple[Trained | None, Metrics]:
-        """One step towards the target entropy."""
-        if log_alpha is None or (entropy := self.target_entropy) is None:
-            return log_alpha, {}
-
-        def loss(online: Array) -> tuple[Array, None]:
-            return losses.temperature_loss(online, log_prob=log_prob, target_entropy=entropy), None
-
-        log_alpha, _, metrics = self.optimizer.descend("alpha", log_alpha, loss, clock)
-        return log_alpha, metrics
 
 
 class _Sampled(NamedTuple):
@@ -64,7 +32,7 @@ class _Sampled(NamedTuple):
 def _improve(
     parts: Parts,
     actor: Trained,
-    judges: Critics,
+    judge: Callable[[Float[Array, "batch action"]], Float[Array, " batch"]],
     key: PRNGKeyArray,
     batch: Batch,
     clock: Clock,
@@ -72,13 +40,13 @@ def _improve(
     alpha: Float[Array, ""],
     output_penalty: float = 0.0,
 ) -> tuple[Trained, _Sampled, Metrics]:
-    """One step down mean(α·log π − min Q)."""
+    """One step down mean(α·log π − Q), where `judge` gives Q for actions at the batch's states."""
     network_key, noise_key = jax.random.split(key)
 
     def loss(online: GaussianActor) -> tuple[Array, _Sampled]:
         mean, log_std = online(batch.obs, network_key)
         action, log_prob = draw((mean, log_std), noise_key)
-        q = judges(batch.obs, action).min(-1)
+        q = judge(action)
         total = (alpha * log_prob - q).mean()
         if output_penalty:
             total += output_penalty * ((mean**2).mean() + (log_std**2).mean())
@@ -89,44 +57,54 @@ def _improve(
     return actor, sampled, metrics
 
 
+class Following(NamedTuple):
+    """The policy's draw at s', and its entropy bonus −α·log π."""
+
+    action: Float[Array, "batch action"]
+    bonus: Float[Array, "batch 1"]
+
+
 class SACState(ActorCriticState):
     log_alpha: Trained | None = stored("log_alpha")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SACAgent(GaussianActorCritic[SACState]):
-    """Critics, actor, temperature, targets."""
+    """Critics, actor, temperature, targets. Its descendants differ in their critics alone."""
 
     temperature: Temperature
+    target_entropy: float
     actor_delay: int
 
     def init(self, key: PRNGKeyArray) -> SACState:
         actor_key, critic_key = jax.random.split(key)
         return SACState(
             actor=self.parts.new_gaussian_actor(actor_key),
-            critics=self.parts.new_critics(critic_key),
+            critics=self._new_critics(critic_key),
             log_alpha=self.temperature.init(),
         )
 
     def update(
         self, state: SACState, key: PRNGKeyArray, batch: Batch, clock: Clock
     ) -> tuple[SACState, TDErrors, Metrics]:
-        noise_key, critic_key, actor_key = jax.random.split(key, 3)
+        noise_key, critic_key, actor_key, judge_key = jax.random.split(key, 4)
         alpha = self.temperature.value(state.log_alpha)
 
         action, log_prob = draw(state.actor.online(batch.next_obs), noise_key)
-        soft_value = state.critics.target(batch.next_obs, action).min(-1) - alpha * log_prob
-        critics, errors, metrics = self.parts.fit_critics(
-            state.critics, critic_key, batch, soft_value[:, None], clock
+        following = Following(action, bonus=-alpha * log_prob[:, None])
+        critics, errors, metrics = self._fit(state.critics, critic_key, batch, following, clock)
+        judge = partial(
+            self._judged, self.parts.judges(state.critics, critics), judge_key, batch.obs
         )
-        judges = self.parts.judges(state.critics, critics)
 
         def improve(policy: tuple) -> tuple[tuple, Metrics]:
             actor, log_alpha = policy
             actor, sampled, of_actor = _improve(
-                self.parts, actor, judges, actor_key, batch, clock, alpha=alpha
+                self.parts, actor, judge, actor_key, batch, clock, alpha=alpha
             )
-            log_alpha, of_alpha = self.temperature.update(log_alpha, sampled.log_prob, clock)
+            log_alpha, of_alpha = self.temperature.update(
+                log_alpha, clock, log_prob=sampled.log_prob, target=self.target_entropy
+            )
             return (actor, log_alpha), of_actor | of_alpha
 
         (actor, log_alpha), policy_metrics = every(
@@ -134,6 +112,27 @@ class SACAgent(GaussianActorCritic[SACState]):
         )
         critics = self.parts.tracking.follow(critics, clock)
         return SACState(actor, critics, log_alpha), errors, metrics | policy_metrics
+
+    def _new_critics(self, key: PRNGKeyArray) -> Trained[Critics]:
+        return self.parts.new_critics(key)
+
+    def _fit(
+        self,
+        critics: Trained[Critics],
+        key: PRNGKeyArray,
+        batch: Batch,
+        following: Following,
+        clock: Clock,
+    ) -> tuple[Trained[Critics], TDErrors, Metrics]:
+        """The critics' step."""
+        q = critics.target(batch.next_obs, following.action).min(-1, keepdims=True)
+        return self.parts.fit_critics(critics, key, batch, q + following.bonus, clock)
+
+    def _judged(
+        self, judges: Critics, key: PRNGKeyArray, obs: Inputs, action: Float[Array, "batch action"]
+    ) -> Float[Array, " batch"]:
+        """The value that the actor ascends."""
+        return judges(obs, action).min(-1)
 
 
 class SACVState(ActorCriticState):
@@ -163,10 +162,11 @@ class SACVAgent(GaussianActorCritic[SACVState]):
         critics, errors, metrics = self.parts.fit_critics(
             state.critics, critic_key, batch, state.value.target(batch.next_obs), clock
         )
+        judges = self.parts.judges(state.critics, critics)
         actor, sampled, actor_metrics = _improve(
             self.parts,
             state.actor,
-            self.parts.judges(state.critics, critics),
+            lambda action: judges(batch.obs, action).min(-1),
             actor_key,
             batch,
             clock,

@@ -1,4 +1,4 @@
-"""Deterministic policy gradients: TD3, and DDPG as its special case."""
+"""Deterministic policy gradients: TD3, DDPG as its special case, and TD3 with behaviour cloning."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak import losses
-from polyak.agents.continuous.actor_critic import ActorCritic, ActorCriticState
+from polyak.agents.continuous.actor_critic import ActorCritic, ActorCriticState, State
 from polyak.agents.optimizer import Tracking, Trained, every
 from polyak.core.agent import Carry, TDErrors
 from polyak.core.types import Actions, Batch, Clock, Inputs, Mask, Metrics
@@ -67,8 +67,18 @@ class TD3Agent(ActorCritic[ActorCriticState]):
     def update(
         self, state: ActorCriticState, key: PRNGKeyArray, batch: Batch, clock: Clock
     ) -> tuple[ActorCriticState, TDErrors, Metrics]:
-        noise_key, critic_key, actor_key = jax.random.split(key, 3)
-        next_value = self._next_value(state, noise_key, batch)
+        noise_key, *keys = jax.random.split(key, 3)
+        return self._learn(state, keys, batch, self._next_value(state, noise_key, batch), clock)
+
+    def _learn(
+        self,
+        state: State,
+        keys: list[PRNGKeyArray],
+        batch: Batch,
+        next_value: Float[Array, "batch draws"],
+        clock: Clock,
+    ) -> tuple[State, TDErrors, Metrics]:
+        critic_key, actor_key = keys
         critics, errors, metrics = self.parts.fit_critics(
             state.critics, critic_key, batch, next_value, clock
         )
@@ -79,7 +89,7 @@ class TD3Agent(ActorCritic[ActorCriticState]):
             lambda actor: self._improve(actor, judges, actor_key, batch, clock),
             state.actor,
         )
-        state = ActorCriticState(
+        state = state.replace(
             actor=self.parts.tracking.follow(actor, clock),
             critics=self.critic_tracking.follow(critics, clock),
         )
@@ -106,11 +116,29 @@ class TD3Agent(ActorCritic[ActorCriticState]):
     ) -> tuple[Trained, Metrics]:
         def loss(online: Network) -> tuple[Array, Array]:
             action = jnp.tanh(online(batch.obs, key))
-            q = _reduced(judges, self.actor_critic, batch.obs, action).mean()
-            return -q, q
+            q = _reduced(judges, self.actor_critic, batch.obs, action)
+            return self._actor_loss(q, action, batch), q.mean()
 
         actor, q, metrics = self.parts.actor_optimizer.descend("actor", actor, loss, clock)
         return actor, metrics | {"policy_q": q}
+
+    def _actor_loss(
+        self, q: Float[Array, " batch"], action: Float[Array, "batch action"], batch: Batch
+    ) -> Float[Array, ""]:
+        return -q.mean()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3BCAgent(TD3Agent):
+    """The actor is also drawn to the batch's own actions."""
+
+    q_weight: float
+
+    def _actor_loss(
+        self, q: Float[Array, " batch"], action: Float[Array, "batch action"], batch: Batch
+    ) -> Float[Array, ""]:
+        size = jax.lax.stop_gradient(jnp.maximum(jnp.abs(q).mean(), 1e-8))
+        return ((action - batch.action) ** 2).mean() - self.q_weight * q.mean() / size
 
 
 def _reduced(

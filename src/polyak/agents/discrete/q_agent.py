@@ -16,11 +16,10 @@ from polyak.networks.discrete import QValues
 
 
 @dataclass(frozen=True, kw_only=True)
-class QAgent(Agent[QState]):
+class ActsOnQ(Agent[QState]):
     """Each unit of the Q-function is one branch of the action; a plain action has one."""
 
     q: QFunction
-    rule: TargetRule
     exploration: Exploration
 
     def init(self, key: PRNGKeyArray) -> QState:
@@ -37,6 +36,20 @@ class QAgent(Agent[QState]):
 
     def value(self, state: QState, obs: Inputs, action: Actions) -> Float[Array, " batch"]:
         return losses.take(self.q.online(state, obs), action.reshape(len(action), -1)).mean(-1)
+
+    def _sample(self, key: PRNGKeyArray, q: QValues, mask: Mask, clock: Clock) -> Actions:
+        probabilities = self.exploration(q, self.q.legal(mask, q.shape[:1]), clock)
+        return self._as_actions(jax.random.categorical(key, jnp.log(probabilities)))
+
+    def _as_actions(self, chosen: Array) -> Actions:
+        return chosen.reshape(-1, *self.q.spec.action_shape).astype(jnp.int32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QAgent(ActsOnQ):
+    """It steps Q(s, a) towards the target that its rule gives."""
+
+    rule: TargetRule
 
     def update(
         self, state: QState, key: PRNGKeyArray, batch: Batch, clock: Clock
@@ -68,13 +81,6 @@ class QAgent(Agent[QState]):
 
     def _included(self, batch: Batch) -> Mask:
         return None if batch.valid is None else batch.valid[..., None]
-
-    def _sample(self, key: PRNGKeyArray, q: QValues, mask: Mask, clock: Clock) -> Actions:
-        probabilities = self.exploration(q, self.q.legal(mask, q.shape[:1]), clock)
-        return self._as_actions(jax.random.categorical(key, jnp.log(probabilities)))
-
-    def _as_actions(self, chosen: Array) -> Actions:
-        return chosen.reshape(-1, *self.q.spec.action_shape).astype(jnp.int32)
 
 
 @dataclass(frozen=True, kw_only=True)

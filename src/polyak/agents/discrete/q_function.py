@@ -10,12 +10,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from polyak import losses
 from polyak.agents.discrete.shaping import Shaping, TargetValues
-from polyak.agents.optimizer import Optimizer, Tracking, Trained
+from polyak.agents.optimizer import Aux, Optimizer, Tracking, Trained
 from polyak.agents.td_loss import TDLoss
 from polyak.core.agent import TDErrors
 from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Clock, Inputs, Mask, Metrics, Spec, Struct, stored
 from polyak.networks.discrete import QEnsemble, QNetwork, QValues, existing_levels
+from polyak.networks.layers import TrainingKey
 
 Network = QNetwork | QEnsemble
 
@@ -64,9 +65,9 @@ class QFunction:
             popart=self.popart.init() if self.popart else None,
         )
 
-    def online(self, state: QState, obs: Inputs) -> QValues:
+    def online(self, state: QState, obs: Inputs, key: TrainingKey = None) -> QValues:
         """Q(s, ·), in the units of the reward."""
-        return self._values(state, state.network.online(obs), obs)
+        return self._values(state, state.network.online(obs, key), obs)
 
     def target(self, state: QState, obs: Inputs) -> QValues:
         """Q'(s, ·), or Q(s, ·) if there is no target network."""
@@ -132,17 +133,23 @@ class QFunction:
                 total -= self.entropy_weight * (weight * entropy).mean() / scale**2
             return total, (prediction, metrics)
 
-        network, found, metrics = self.optimizer.descend("critic", state.network, loss, clock)
-        prediction, seen = found
-        if self.tracking is not None:
-            network = self.tracking.follow(network, clock)
+        state, (prediction, seen), metrics = self.descend(state, loss, clock)
         for name, values in (("q", prediction), ("target", target)):
             metrics[name] = losses.masked_mean(values, include)
         if state.popart is not None:
             metrics |= {"popart_mean": state.popart.mean, "popart_scale": state.popart.scale}
         # An error that is not learnt from never falls, and would hold its row's priority up.
         errors = jnp.where(True if include is None else include, target - prediction, 0.0)
-        return state.replace(network=network), errors, metrics | seen
+        return state, errors, metrics | seen
+
+    def descend(
+        self, state: QState, loss: Callable[[Network], tuple[Float[Array, ""], Aux]], clock: Clock
+    ) -> tuple[QState, Aux, Metrics]:
+        """One step down `loss`; then move the target network."""
+        network, found, metrics = self.optimizer.descend("critic", state.network, loss, clock)
+        if self.tracking is not None:
+            network = self.tracking.follow(network, clock)
+        return state.replace(network=network), found, metrics
 
     def _values(self, state: QState, q: QValues, obs: Inputs) -> QValues:
         if state.popart is not None:

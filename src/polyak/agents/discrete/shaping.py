@@ -84,3 +84,15 @@ BONUSES = {
 def with_bonus(bonus: Callable[[Batch, TargetValues], Rewards], factor: float) -> Shaping:
     """r + factor·bonus."""
     return lambda batch, values, key: batch.reward + factor * bonus(batch, values)
+
+
+def with_log_policy(other: Shaping | None, *, alpha: float, factor: float, clip: float) -> Shaping:
+    """After any `other` shaping, add factor·max(α·log π(a|s), −clip), for π = softmax(Q'/α)."""
+
+    def shaping(batch: Batch, values: TargetValues, key: PRNGKeyArray) -> Rewards:
+        taken = losses.take(values.q, per_unit(batch.action, batch))
+        scaled_log_policy = taken - losses.soft_max_value(values.q, alpha, values.legal)
+        reward = batch.reward if other is None else other(batch, values, key)
+        return reward + factor * jnp.clip(scaled_log_policy[..., 0], -clip, 0.0)
+
+    return shaping

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from polyak import losses
+from polyak.agents.td_loss import backed_up
 from polyak.core.types import Batch, Mask
 from polyak.networks.discrete import QValues
 
@@ -34,11 +35,6 @@ def per_unit(action: Array, batch: Batch) -> Array:
     return action.reshape(*batch.reward.shape, -1)
 
 
-def _backed_up(batch: Batch, next_value: Targets) -> Targets:
-    reward, discount = batch.reward[..., None], batch.discount[..., None]
-    return losses.td_target(reward=reward, discount=discount, next_value=next_value)
-
-
 def _greedy_value(ahead: Lookahead, double: bool) -> Targets:
     if double:
         return losses.double_q_value(
@@ -49,12 +45,12 @@ def _greedy_value(ahead: Lookahead, double: bool) -> Targets:
 
 def max_q(batch: Batch, ahead: Lookahead) -> Targets:
     """r + g·max Q'(s', ·)."""
-    return _backed_up(batch, _greedy_value(ahead, double=False))
+    return backed_up(batch, _greedy_value(ahead, double=False))
 
 
 def double_q(batch: Batch, ahead: Lookahead) -> Targets:
     """r + g·Q'(s', argmax Q(s', ·))."""
-    return _backed_up(batch, _greedy_value(ahead, double=True))
+    return backed_up(batch, _greedy_value(ahead, double=True))
 
 
 def on_policy(batch: Batch, ahead: Lookahead) -> Targets:
@@ -67,7 +63,7 @@ def on_policy(batch: Batch, ahead: Lookahead) -> Targets:
     if batch.next_action is not None:
         taken = per_unit(batch.next_action, batch)
         value = jnp.where(taken >= 0, losses.take(ahead.target, taken), value)
-    return _backed_up(batch, value)
+    return backed_up(batch, value)
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,17 @@ class SoftDoubleQ:
 
     def __call__(self, batch: Batch, ahead: Lookahead) -> Targets:
         bonus = self.alpha * losses.softmax_entropy(ahead.target, ahead.legal)
-        return _backed_up(batch, _greedy_value(ahead, double=True) + bonus)
+        return backed_up(batch, _greedy_value(ahead, double=True) + bonus)
+
+
+@dataclass(frozen=True)
+class SoftMaxQ:
+    """r + g·α·log Σ exp(Q'(s', ·)/α)."""
+
+    alpha: float
+
+    def __call__(self, batch: Batch, ahead: Lookahead) -> Targets:
+        return backed_up(batch, losses.soft_max_value(ahead.target, self.alpha, ahead.legal))
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class PengLambda:
 
     def __call__(self, batch: Batch, ahead: Lookahead) -> Targets:
         if batch.continues is None:  # single steps, which have no trace to follow
-            return _backed_up(batch, _greedy_value(ahead, self.double))
+            return backed_up(batch, _greedy_value(ahead, self.double))
         trace = self.trace * batch.continues
 
         def of_unit(next_value: Float[Array, "batch time"]) -> Float[Array, "batch time"]:

@@ -1,15 +1,19 @@
 """Settings of the actor-critic algorithms."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, TypeVar
 
 from polyak.agents.continuous.actor_critic import Parts
+from polyak.agents.continuous.sac import SACAgent
 from polyak.agents.continuous.td3 import TD3Agent
 from polyak.agents.optimizer import Tracking
-from polyak.algorithms.settings.learning import TargetNetwork
+from polyak.algorithms.settings.learning import EntropyBonus, TargetNetwork
 from polyak.algorithms.settings.replay import NStepReplay
 from polyak.core.settings import COUNT, FRACTION, NON_NEGATIVE, setting
 from polyak.core.types import ActionKind, Spec
+
+SoftAgent = TypeVar("SoftAgent", bound=SACAgent)
+DeterministicAgent = TypeVar("DeterministicAgent", bound=TD3Agent)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +33,7 @@ class Continuous(TargetNetwork, NStepReplay):
     )
     num_critics: int = setting(2, "Number of critics.", COUNT, fixed=True)
 
-    def parts(self, spec: Spec, *, actor_sees_old_critics: bool = False) -> Parts:
+    def parts(self, spec: Spec) -> Parts:
         """The networks, optimisers and loss that these settings describe."""
         return Parts(
             spec=spec,
@@ -40,7 +44,7 @@ class Continuous(TargetNetwork, NStepReplay):
             critic_optimizer=self.network_optimizer(),
             loss=self.td_loss(scale=2.0),
             tracking=self.tracking(),
-            actor_sees_old_critics=actor_sees_old_critics,
+            actor_sees_old_critics=False,
         )
 
 
@@ -51,6 +55,30 @@ class PolicyGradient(Continuous):
     actor_sees_old_critics: bool = setting(
         False, "The actor follows the critics as they were before this update's step."
     )
+
+    def parts(self, spec: Spec) -> Parts:
+        return replace(super().parts(spec), actor_sees_old_critics=self.actor_sees_old_critics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Soft(PolicyGradient, EntropyBonus):
+    """A squashed Gaussian actor. Entropy is measured on actions in [-1, 1]."""
+
+    target_entropy: float | None = setting(
+        None, "The entropy H* that a learnt α holds; none is minus the action's size."
+    )
+    actor_delay: int = setting(1, "Updates between steps of the actor and of α.", COUNT)
+
+    def agent(self, kind: type[SoftAgent], spec: Spec, **own: Any) -> SoftAgent:
+        """An agent of this kind with these settings, and any of its own."""
+        entropy = -spec.action_size if self.target_entropy is None else self.target_entropy
+        return kind(
+            parts=self.parts(spec),
+            temperature=self.temperature(),
+            target_entropy=float(entropy),
+            actor_delay=self.actor_delay,
+            **own,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +107,13 @@ class Deterministic(PolicyGradient):
         return Tracking(self.tau, self.target_period or self.actor_delay)
 
     def build(self, spec: Spec) -> TD3Agent:
+        return self.agent(TD3Agent, spec)
+
+    def agent(self, kind: type[DeterministicAgent], spec: Spec, **own: Any) -> DeterministicAgent:
+        """An agent of this kind with these settings, and any of its own."""
         always = self.critic_targets == "every-update"
-        return TD3Agent(
-            parts=self.parts(spec, actor_sees_old_critics=self.actor_sees_old_critics),
+        return kind(
+            parts=self.parts(spec),
             noise_std=self.noise_std,
             noise_theta=None if self.noise == "gaussian" else self.noise_theta,
             smoothing_std=self.smoothing_std,
@@ -91,4 +123,5 @@ class Deterministic(PolicyGradient):
             actor_critic=self.actor_critic,
             actor_delay=self.actor_delay,
             critic_tracking=Tracking(self.tau, 1) if always else self.tracking(),
+            **own,
         )

@@ -27,6 +27,8 @@ class QFamily(Learning):
 
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     has_heads: ClassVar[bool] = False
+    can_teach: ClassVar[bool] = True
+    """Whether it is one plain Q-network, which `tandem` can hold fixed."""
 
     hidden: tuple[int, ...] = (128, 128)
     learning_rate: float = 5e-4

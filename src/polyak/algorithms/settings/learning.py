@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import optax
 
 from polyak.agents.optimizer import Optimizer, Rule, Tracking
 from polyak.agents.td_loss import TDLoss
+from polyak.agents.temperature import Temperature
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
-from polyak.core.settings import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, UNIT, setting
+from polyak.core.settings import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, UNIT, Range, setting
 from polyak.networks.torsos import Design
 
 
 @dataclass(frozen=True, kw_only=True)
 class Learning(Algorithm):
     """An algorithm that trains networks by gradient descent."""
+
+    defined_with_huber: ClassVar[bool] = False
 
     hidden: tuple[int, ...] = setting((256, 256), "Widths of the hidden layers.", COUNT, fixed=True)
     activation: Literal["relu", "tanh", "elu", "gelu", "silu"] = setting(
@@ -42,6 +45,7 @@ class Learning(Algorithm):
         fixed=True,
     )
     optimizer_epsilon: float = setting(1e-8, "The ε of adam and rmsprop.", POSITIVE)
+    adam_beta1: float = setting(0.9, "The momentum β₁ of adam.", Range(0, 0.9999))
     max_grad_norm: float | None = setting(None, "Clip gradients to this norm.", POSITIVE)
     clip_per_tensor: bool = setting(False, "Clip each tensor's norm, not the global one.")
     weight_decay: float = setting(
@@ -52,7 +56,10 @@ class Learning(Algorithm):
     )
     average_step: float = setting(0.001, "Step size of that average.", FRACTION)
     huber_threshold: float | None = setting(
-        None, "TD errors beyond this size count linearly; none is the squared loss.", POSITIVE
+        None,
+        "TD errors beyond this size count linearly. none is the squared loss, or 1 for quantiles "
+        "and td7.",
+        POSITIVE,
     )
     clip_after_weighting: bool = setting(
         False, "With priorities, the gradient is clip(w·δ) instead of w·clip(δ)."
@@ -63,7 +70,7 @@ class Learning(Algorithm):
 
     def check(self) -> None:
         super().check()
-        if self.clip_after_weighting and self.huber_threshold is None:
+        if self.clip_after_weighting and self.td_loss().threshold is None:
             raise SettingsError("clip_after_weighting needs a huber_threshold to clip at.")
         if self.clip_per_tensor and self.max_grad_norm is None:
             raise SettingsError("clip_per_tensor needs a max_grad_norm to clip at.")
@@ -89,6 +96,7 @@ class Learning(Algorithm):
             rate=self.learning_rate if rate is None else rate,
             rule=self.optimizer,
             epsilon=self.optimizer_epsilon,
+            beta1=self.adam_beta1,
             decay_steps=self.decay_steps,
             final_rate_fraction=self.final_rate_fraction,
             clip=self.max_grad_norm,
@@ -108,7 +116,7 @@ class Learning(Algorithm):
     def td_loss(self, scale: float = 1.0) -> TDLoss:
         """The critic's loss: `scale`·½δ² unless the settings say otherwise."""
         return TDLoss(
-            threshold=self.huber_threshold,
+            threshold=self.huber_threshold or (1.0 if self.defined_with_huber else None),
             clip_after_weighting=self.clip_after_weighting,
             scale=scale,
             user=self.critic_loss,
@@ -128,3 +136,24 @@ class TargetNetwork(Learning):
 
     def tracking(self) -> Tracking:
         return Tracking(self.tau, self.target_period)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntropyBonus(Learning):
+    """A learner whose policy is paid for its entropy."""
+
+    alpha: Literal["auto"] | float = setting(
+        "auto", "Weight of the entropy: auto learns it, 0 turns it off.", NON_NEGATIVE
+    )
+    initial_alpha: float = setting(1.0, "Where a learnt α starts.", POSITIVE, fixed=True)
+    dual_learning_rate: float | None = setting(
+        None, "Step size of log α, if it differs from learning_rate.", NON_NEGATIVE
+    )
+
+    def temperature(self) -> Temperature:
+        """The α that these settings describe."""
+        return Temperature(
+            alpha=self.initial_alpha if self.alpha == "auto" else self.alpha,
+            learnt=self.alpha == "auto",
+            optimizer=self.dual_optimizer(self.dual_learning_rate),
+        )

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Literal
 
-from polyak.core.algorithm import Algorithm, Needs, Prioritization
+from polyak.core.algorithm import Algorithm, Hindsight, Needs, Prioritization
 from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, setting
 
 
@@ -24,6 +24,15 @@ class Replay(Algorithm):
         "Divide importance weights by their largest in the batch or in the buffer.",
         fixed=True,
     )
+    priority_floor: float = setting(0.0, "Smaller errors have the priority of this.", NON_NEGATIVE)
+    importance_weights: bool = setting(True, "Weight the loss so as to undo the priorities.")
+    hindsight: Literal["future", "final"] | None = setting(
+        None,
+        "In a goal environment, also store each step with goals that its episode reached: future "
+        "ones, or the final one.",
+        fixed=True,
+    )
+    hindsight_goals: int = setting(4, "Future goals for each step.", COUNT)
 
     def needs(self) -> Needs:
         priorities = Prioritization(
@@ -32,11 +41,15 @@ class Replay(Algorithm):
             beta_start=self.priority_beta,
             beta_steps=self.priority_beta_steps,
             normalize_over=self.priority_normalization,
+            floor=self.priority_floor,
+            weighted=self.importance_weights,
         )
+        copies = self.hindsight_goals if self.hindsight == "future" else 1
         return Needs(
             rows=self.buffer_size,
             batch_size=self.batch_size,
             priorities=priorities if self.prioritized else None,
+            hindsight=self.hindsight and Hindsight(strategy=self.hindsight, copies=copies),
         )
 
 

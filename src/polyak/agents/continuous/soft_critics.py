@@ -1,0 +1,102 @@
+"""SAC with other critics: truncated quantiles, dropout, or batch renormalisation."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polyak import losses
+from polyak.agents.continuous.actor_critic import Fit
+from polyak.agents.continuous.sac import Following, SACAgent
+from polyak.agents.optimizer import Trained
+from polyak.agents.td_loss import backed_up
+from polyak.core.agent import TDErrors
+from polyak.core.types import Batch, Clock, Inputs, Metrics
+from polyak.networks.continuous import Critics
+
+
+@dataclass(frozen=True, kw_only=True)
+class TQCAgent(SACAgent):
+    """Each critic learns the quantiles of all the critics' targets, less the largest."""
+
+    quantiles: int
+    dropped: int
+    """For each critic."""
+
+    def _new_critics(self, key: PRNGKeyArray) -> Trained[Critics]:
+        return self.parts.new_critics(key, outputs=self.quantiles)
+
+    def _fit(
+        self,
+        critics: Trained[Critics],
+        key: PRNGKeyArray,
+        batch: Batch,
+        following: Following,
+        clock: Clock,
+    ) -> tuple[Trained[Critics], TDErrors, Metrics]:
+        pooled = critics.target(batch.next_obs, following.action)
+        kept = losses.without_largest(pooled, self.dropped * self.parts.num_critics)
+        samples = backed_up(batch, kept + following.bonus)
+
+        def fit(online: Critics) -> Fit:
+            z = online(batch.obs, batch.action, key).reshape(len(samples), -1, self.quantiles)
+            loss = self.parts.loss.of_quantiles(z, samples[:, None], batch.weight[:, None])
+            return Fit(loss, z.mean(-1), samples.mean(-1, keepdims=True))
+
+        return self.parts.descend_critics(critics, fit, clock)
+
+    def _judged(
+        self, judges: Critics, key: PRNGKeyArray, obs: Inputs, action: Float[Array, "batch action"]
+    ) -> Float[Array, " batch"]:
+        return judges(obs, action).mean(-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DroQAgent(SACAgent):
+    """Dropout stays on in every pass of an update, so that few critics act like many."""
+
+    def _fit(
+        self,
+        critics: Trained[Critics],
+        key: PRNGKeyArray,
+        batch: Batch,
+        following: Following,
+        clock: Clock,
+    ) -> tuple[Trained[Critics], TDErrors, Metrics]:
+        target_key, key = jax.random.split(key)
+        q = critics.target(batch.next_obs, following.action, target_key).min(-1, keepdims=True)
+        return self.parts.fit_critics(critics, key, batch, q + following.bonus, clock)
+
+    def _judged(
+        self, judges: Critics, key: PRNGKeyArray, obs: Inputs, action: Float[Array, "batch action"]
+    ) -> Float[Array, " batch"]:
+        return judges(obs, action, key).mean(-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossQAgent(SACAgent):
+    """No target network. (s, a) and (s', a') share one pass, and so one batch's statistics."""
+
+    def _new_critics(self, key: PRNGKeyArray) -> Trained[Critics]:
+        return self.parts.new_critics(key, target=False)
+
+    def _fit(
+        self,
+        critics: Trained[Critics],
+        key: PRNGKeyArray,
+        batch: Batch,
+        following: Following,
+        clock: Clock,
+    ) -> tuple[Trained[Critics], TDErrors, Metrics]:
+        obs, action = jax.tree.map(
+            lambda *both: jnp.concatenate(both),
+            (batch.obs, batch.action),
+            (batch.next_obs, following.action),
+        )
+
+        def fit(online: Critics) -> Fit:
+            q, next_q = jnp.split(online(obs, action, key), 2)
+            return self.parts.regression(q, batch, next_q.min(-1, keepdims=True) + following.bonus)
+
+        return self.parts.descend_critics(critics, fit, clock)

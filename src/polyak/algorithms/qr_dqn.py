@@ -1,0 +1,29 @@
+"""QR-DQN."""
+
+from dataclasses import dataclass
+
+from polyak.agents.discrete.distributional import DistributionalAgent, Quantiles
+from polyak.algorithms.settings.distributional import Distributional
+from polyak.core.settings import COUNT, setting
+from polyak.core.types import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class QRDQN(Distributional):
+    """DQN that learns the quantiles of the return (Dabney et al. 2018).
+
+        δᵢⱼ = r + g·θ'ⱼ(s', argmax Q'(s', ·)) − θᵢ(s, a)
+        loss = meanᵢⱼ |τᵢ − 1{δᵢⱼ < 0}|·Huber(δᵢⱼ),  τᵢ = (i + ½)/N
+
+    The paper has 200 quantiles, and sums over i.
+    """
+
+    name = "qr-dqn"
+    defined_with_huber = True
+
+    learning_rate: float = 1e-3
+    target_period: int = 100
+    quantiles: int = setting(25, "Quantiles of each distribution.", COUNT, fixed=True)
+
+    def build(self, spec: Spec) -> DistributionalAgent:
+        return self.agent(spec, Quantiles(self.quantiles))

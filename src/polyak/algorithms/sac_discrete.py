@@ -1,0 +1,49 @@
+"""SAC for discrete actions."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from polyak.agents.discrete.sac import DiscreteSACAgent
+from polyak.algorithms.settings.discrete import ReplayQ
+from polyak.algorithms.settings.learning import EntropyBonus
+from polyak.algorithms.settings.replay import NStepReplay
+from polyak.core.settings import COUNT, Range, setting
+from polyak.core.types import Spec
+from polyak.networks.discrete import QEnsemble, QNetwork
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACDiscrete(ReplayQ, EntropyBonus, NStepReplay):
+    """Soft actor-critic with exact sums over the actions (Christodoulou 2019).
+
+        V(s) = Σ π(a|s)·(min Qᵢ(s, a) − α·log π(a|s)),  y = r + g·V'(s')
+
+    The actor ascends V. A learnt α holds the entropy at a share of log(legal actions). The paper's
+    share of 0.98 keeps the policy nearly uniform, so the default is lower.
+    """
+
+    name = "sac-discrete"
+    can_teach = False
+
+    hidden: tuple[int, ...] = (64, 64)
+    learning_rate: float = 1e-3
+    tau: float = 0.01
+    target_period: int = 1
+    initial_alpha: float = 0.2
+    num_critics: int = setting(2, "Number of critics.", COUNT, fixed=True)
+    target_entropy_fraction: float = setting(
+        0.5, "The entropy that a learnt α holds, as a share of the most possible.", Range(0, 0.99)
+    )
+
+    def build(self, spec: Spec) -> DiscreteSACAgent:
+        single: Any = self.q_function(spec)
+        critics = partial(QEnsemble, single.make_network, self.num_critics)
+        return DiscreteSACAgent(
+            q=dataclasses.replace(single, make_network=critics, optimizer=self.network_optimizer()),
+            make_actor=partial(QNetwork, spec, self.design(), dueling=False),
+            actor_optimizer=self.network_optimizer(policy=True),
+            temperature=self.temperature(),
+            entropy_fraction=self.target_entropy_fraction,
+        )

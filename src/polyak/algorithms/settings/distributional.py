@@ -1,0 +1,77 @@
+"""Settings of the Q-learners that learn distributions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+from polyak.agents.discrete.distributional import (
+    Categorical,
+    DistributionalAgent,
+    DistributionalQ,
+    Quantiles,
+)
+from polyak.algorithms.settings.discrete import EpsilonGreedyQ, ReplayQ
+from polyak.algorithms.settings.replay import NStepReplay
+from polyak.core.errors import SettingsError
+from polyak.core.settings import COUNT, POSITIVE, Range, setting, withdrawn
+from polyak.core.types import Spec
+from polyak.networks.discrete import QNetwork
+
+_MOST_EDGE_MASS = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distributional(EpsilonGreedyQ, ReplayQ, NStepReplay):
+    """A Q-learner whose network describes each action's distribution of returns."""
+
+    can_teach: ClassVar[bool] = False
+
+    popart: bool = withdrawn(False)
+    popart_step: float = withdrawn(1.0)
+    popart_min_scale: float = withdrawn(1.0)
+    popart_max_scale: float = withdrawn(1.0)
+    double: bool = setting(False, "Bootstrap with Double Q.")
+    noisy: bool = setting(False, "Explore by learnt noise on the weights.", fixed=True)
+    noisy_std: float = setting(
+        0.5, "σ₀: that noise's first size, times √inputs.", POSITIVE, fixed=True
+    )
+
+    def agent(self, spec: Spec, distribution: Categorical | Quantiles) -> DistributionalAgent:
+        """The agent that learns this kind of distribution."""
+        design = replace(self.design(), noise=self.noisy_std if self.noisy else None)
+        make = partial(QNetwork, spec, design, dueling=self.dueling, atoms=distribution.size)
+        plain = replace(self.q_function(spec), make_network=make)
+        return DistributionalAgent(
+            q=DistributionalQ(**vars(plain), distribution=distribution),
+            exploration=self.exploration(),
+            double=self.double,
+            noisy=self.noisy,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedSupport(Distributional):
+    """Probabilities on evenly spaced returns. By default they hold rewards of ±1 at γ = 0.99."""
+
+    huber_threshold: float | None = withdrawn(None)
+    clip_after_weighting: bool = withdrawn(False)
+    atoms: int = setting(51, "Returns in the support.", Range(2, COUNT.high), fixed=True)
+    v_min: float = setting(-120.0, "The least of them.", fixed=True)
+    v_max: float = setting(120.0, "The greatest of them.", fixed=True)
+
+    def check(self) -> None:
+        super().check()
+        if self.v_min >= self.v_max:
+            raise SettingsError(f"v_min={self.v_min:g} must be less than v_max={self.v_max:g}.")
+
+    def concern(self, metrics: Mapping[str, float]) -> str | None:
+        if metrics.get("edge_mass", 0) <= _MOST_EDGE_MASS:
+            return None
+        return (
+            f"Returns pile up at the edge of the support, {self.v_min:g} to {self.v_max:g}, so "
+            "values are cut off there. Widen v_min and v_max, lower reward_scale, or use qr-dqn."
+        )
+
+    def build(self, spec: Spec) -> DistributionalAgent:
+        return self.agent(spec, Categorical(self.v_min, self.v_max, self.atoms))

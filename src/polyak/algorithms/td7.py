@@ -1,0 +1,44 @@
+"""TD7."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from polyak.agents.continuous.actor_critic import Parts
+from polyak.agents.continuous.td7 import TD7Agent
+from polyak.algorithms.settings.continuous import Deterministic
+from polyak.core.settings import COUNT, setting, withdrawn
+from polyak.core.types import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD7(Deterministic):
+    """TD3 with learnt embeddings and loss-adjusted priorities (Fujimoto et al. 2023).
+
+        zˢ = f(s),  zˢᵃ = g(zˢ, a);  f and g descend mean (zˢᵃ − sg f(s'))²
+        y = r + g·clip(min Q'ᵢ(s', a', zˢ', zˢ'ᵃ'), the range of earlier targets)
+
+    The paper's policy checkpoints are left out, and its networks are twice as wide. The actor
+    always has ReLUs.
+    """
+
+    name = "td7"
+    defined_with_huber = True
+
+    hidden: tuple[int, ...] = (128, 128)
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu"] = "elu"
+    tau: float = withdrawn(1.0)
+    critic_targets: Literal["with-actor", "every-update"] = withdrawn("with-actor")
+    target_period: int | None = 250
+    actor_critic: Literal["first", "mean", "min"] = "mean"
+    prioritized: bool = True
+    priority_exponent: float = 0.4
+    priority_floor: float = 1.0
+    importance_weights: bool = False
+    embedding_size: int = setting(64, "Length of zˢ and of zˢᵃ.", COUNT, fixed=True)
+
+    def parts(self, spec: Spec) -> Parts:
+        plain = super().parts(spec)
+        return replace(plain, actor_design=replace(plain.actor_design, activation="relu"))
+
+    def build(self, spec: Spec) -> TD7Agent:
+        return self.agent(TD7Agent, spec, embedding_size=self.embedding_size)
