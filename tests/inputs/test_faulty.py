@@ -11,9 +11,9 @@ import polyak
 from polyak.algorithms import REGISTRY
 from tests.envs.scripted import Scripted
 from tests.fixtures.own_code import Fragile
-from tests.inputs.matrix import every_algorithm, has
+from tests.inputs.matrix import every_algorithm
 from tests.support.envs import action_space
-from tests.support.runs import assert_same_weights, is_continuous, tiny
+from tests.support.runs import assert_same_weights, has, is_continuous, tiny
 
 NAMES = REGISTRY
 

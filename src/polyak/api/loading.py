@@ -15,7 +15,7 @@ from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RECORD, RunFolder
 from polyak.runs.record import Record
 from polyak.training.evaluation import Evaluation, Evaluator
-from polyak.training.options import Options, parse_seed
+from polyak.training.options import UNSTORED, Options, parse_seed
 from polyak.training.pipeline import Pipeline
 from polyak.training.policy import Policy, Programs
 
@@ -61,13 +61,13 @@ def evaluate(
     source = env if isinstance(env, EnvSource) else EnvSource(env).with_kwargs(env_kwargs)
     with source.open(1, policy._interface.options, seed, Stream.EVALUATION) as envs:
         policy._interface.require_same(envs.interface)
-        return Evaluator(envs, episodes, max_steps, Stream.EVALUATION)(policy, seed)
+        return Evaluator(envs, episodes, max_steps, Stream.EVALUATION)(policy, seed)[0]
 
 
 def stored_setup(folder: RunFolder, record: Record) -> tuple[Options, Interface]:
     """A record's options and spaces."""
     with folder.files.parsing(RECORD):
-        stored: dict[str, Any] = record.options | {"ray_address": None}  # it may name no host
+        stored: dict[str, Any] = record.options | UNSTORED
         options = Options(**stored)
         return options, Interface.from_json(record.interface, options)
 

@@ -7,17 +7,21 @@ from typing import Any
 
 import jax
 
+from polyak.api.offline import Offline
 from polyak.api.plan import Plan
+from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
 from polyak.core.keys import Stream
 from polyak.envs.host import HostEnvs
 from polyak.envs.interface import Interface
 from polyak.envs.jax_env import JaxEnv
+from polyak.envs.source import EnvSource
 from polyak.training.compiled_loop import CompiledLoop
 from polyak.training.compiler import Compiler
 from polyak.training.engine import Engine
 from polyak.training.host_loop import HostLoop
 from polyak.training.loop import Loop
+from polyak.training.offline_loop import OfflineLoop
 from polyak.training.pipeline import Pipeline
 from polyak.training.placement import Placement, inline_device
 from polyak.training.stopwatch import Stopwatch
@@ -31,15 +35,17 @@ class Supply:
     seeds: list[int]
     interface: Interface
     envs: HostEnvs | JaxEnv | None
-    """None if they are with actors."""
+    """None if they are with actors, or the run is offline."""
 
 
 def open_supply(stack: contextlib.ExitStack, plan: Plan, seeds: list[int]) -> Supply:
     """Open the environments. Of `seeds`, only the first is taken unless all can go side by side."""
     options, count = plan.options, plan.algorithm.num_envs
+    if isinstance(plan.env, Offline):
+        return Supply(plan, seeds[:1], plan.env.interface, None)
     if options.actors:
         with plan.env.open(1, options, seeds[0], Stream.ENV, options.subprocess) as sample:
-            _require_fit_for_actors(plan, sample)
+            _require_fit_for_actors(plan.algorithm, plan.env, sample)
         assert isinstance(sample, HostEnvs)
         # A function that makes a vector environment decides how many each actor has.
         count = options.actors * sample.count if sample.count > 1 else max(count, options.actors)
@@ -48,6 +54,10 @@ def open_supply(stack: contextlib.ExitStack, plan: Plan, seeds: list[int]) -> Su
     envs = stack.enter_context(opened)
     if isinstance(envs, HostEnvs):
         return Supply(_with_envs(plan, envs.count), seeds[:1], envs.interface, envs)
+    if plan.algorithm.needs().hindsight:
+        raise SettingsError(
+            "hindsight needs a Gymnasium environment with compute_reward, not a JAX one."
+        )
     return Supply(plan, seeds, envs.interface, envs)
 
 
@@ -65,6 +75,8 @@ def make_loop(stack: contextlib.ExitStack, supply: Supply, *, warm_up: bool) -> 
             loop: Loop = CompiledLoop(engine, envs, supply.seeds)
         elif envs is not None:
             loop = HostLoop(engine, envs, supply.seeds[0])
+        elif isinstance(plan.env, Offline):
+            loop = OfflineLoop(engine, supply.seeds[0])
         else:
             from polyak.distributed.actor_loop import with_actors
 
@@ -106,16 +118,23 @@ def _with_envs(plan: Plan, count: int) -> Plan:
     return dataclasses.replace(plan, algorithm=dataclasses.replace(plan.algorithm, num_envs=count))
 
 
-def _require_fit_for_actors(plan: Plan, sample: HostEnvs | JaxEnv) -> None:
+def _require_fit_for_actors(
+    algorithm: Algorithm, env: EnvSource, sample: HostEnvs | JaxEnv
+) -> None:
     if isinstance(sample, JaxEnv):
         raise SettingsError(
             "actors are for Gymnasium environments. A JAX environment steps inside the learner's "
             "program: raise num_envs instead."
         )
-    if not plan.env.can_copy:
+    if not env.can_copy:
         raise SettingsError("actors need an id or a function that makes the environment.")
-    if plan.algorithm.needs().batch_size is None:
+    if algorithm.needs().hindsight:
         raise SettingsError(
-            f"{plan.algorithm.name} learns from the newest step of every environment at once, so "
+            "hindsight asks the environment for rewards, and with actors the learner has none. Use "
+            "subprocess."
+        )
+    if algorithm.needs().batch_size is None:
+        raise SettingsError(
+            f"{algorithm.name} learns from the newest step of every environment at once, so "
             "it cannot have actors, which step at their own pace. Use subprocess."
         )

@@ -8,16 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polyak.algorithms.auto import Auto
-from polyak.api import algorithms, stored_envs
+from polyak.api import algorithms, offline, stored_envs
+from polyak.api.offline import Offline
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import PolyakWarning, SettingsError
 from polyak.core.settings import describe, refuse_unknown
+from polyak.envs.datasets import Dataset
 from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
 from polyak.envs.source import EnvSource
 from polyak.runs.record import Record
 from polyak.training.callbacks import Callback
-from polyak.training.options import MOST_STEPS, Options
+from polyak.training.options import MOST_STEPS, UNSTORED, Options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +28,10 @@ class Plan:
 
     algorithm: Algorithm
     options: Options
-    env: EnvSource
+    env: EnvSource | Offline
     eval_env: EnvSource | None
+    dataset: Dataset | None = None
+    """What goes into replay first. A run that has a checkpoint needs it no more."""
     callbacks: tuple[Callback, ...]
     progress: bool | None
     chosen_by_auto: bool = False
@@ -44,10 +48,17 @@ class Plan:
                 f"{steps:,} steps at updates_per_step={rate} pass the limit of {MOST_STEPS:,} "
                 "updates."
             )
-        if self.eval_env and self.eval_env.is_same_object(self.env):
+        asked = self.options.eval_every not in ("auto", 0, None) and self.eval_env is None
+        if self.dataset or isinstance(self.env, Offline):
+            offline.require_fit(self.algorithm, self.options, offline=isinstance(self.env, Offline))
+        if isinstance(self.env, Offline):
+            if asked:
+                raise SettingsError(
+                    "eval_every needs an eval_env, since a dataset cannot be played."
+                )
+        elif self.eval_env and self.eval_env.is_same_object(self.env):
             raise SettingsError("eval_env is the training environment itself. Make a second one.")
-        asked = self.options.eval_every not in ("auto", 0, None)
-        if asked and self.eval_env is None and not self.env.can_copy:
+        elif asked and not self.env.can_copy:
             raise SettingsError(
                 "eval_every needs an environment of its own, and the one given is in use for "
                 "training. Pass eval_env, or pass env as a function that makes one."
@@ -58,13 +69,15 @@ class Plan:
         wanted = self.options.eval_every != "auto" or has_folder or self.eval_env is not None
         if not (wanted and self.options.eval_period):
             return None
-        return self.eval_env or (self.env if self.env.can_copy else None)
+        return self.eval_env or (
+            self.env if isinstance(self.env, EnvSource) and self.env.can_copy else None
+        )
 
     def record(self, interface: Interface, seed: int, side_by_side: list[int]) -> Record:
         """What one seed's folder says about it."""
         return Record(
             **algorithms.to_record(self.algorithm),
-            options=dataclasses.asdict(self.options) | {"seed": seed, "ray_address": None},
+            options=dataclasses.asdict(self.options) | {"seed": seed} | UNSTORED,
             interface=interface.to_json(),
             env=stored_envs.to_record(self.env),
             eval_env=stored_envs.to_record(self.eval_env) if self.eval_env else None,

@@ -12,11 +12,15 @@ from polyak.api import algorithms, stored_envs
 from polyak.api.algorithms import AlgorithmLike
 from polyak.api.jobs import once_for_all
 from polyak.api.loading import PathLike, stored_setup
+from polyak.api.offline import Offline
 from polyak.api.plan import Plan, as_callbacks, split_settings
 from polyak.api.run import Run
 from polyak.api.session import Outcome, Session
 from polyak.core.errors import PolyakWarning, RunFolderError, SettingsError
 from polyak.core.settings import Settings, describe
+from polyak.envs.datasets import Dataset, is_dataset
+from polyak.envs.interface import Interface
+from polyak.envs.source import EnvSource
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
@@ -158,7 +162,9 @@ def _resume_group(
     done, spent = (checkpoints[0].steps, checkpoints[0].seconds) if checkpoints else (0, 0.0)
     if checkpoints is None and first.metrics.read():
         raise RunFolderError(f"{first.path} has trained, but its checkpoints are gone.")
-    plan = _plan(record, _budgeted(options, request, done, spent), request)
+    plan = _plan(record, _budgeted(options, request, done, spent), request, interface)
+    if checkpoints is None:
+        plan = dataclasses.replace(plan, dataset=_dataset_again(plan, request))
     seeds = [_seed(folder) for folder in folders]
     initial = first.checkpoints.find("initial")
 
@@ -169,6 +175,7 @@ def _resume_group(
         if initial and checkpoints is None:
             for member in range(len(seeds)):
                 session.start_from(member, first.checkpoints.read_tensors(initial.weights))
+        session.take_in_dataset()
         together = seeds if seeds[1:] else []
         records = [session.plan.record(session.interface, seed, together) for seed in seeds]
         _warn_of_differences(record, records[0])
@@ -201,14 +208,14 @@ def _budgeted(options: Options, request: Request, done: int, spent: float) -> Op
     return dataclasses.replace(options, steps=steps, max_seconds=seconds)
 
 
-def _plan(record: Record, options: Options, request: Request) -> Plan:
+def _plan(record: Record, options: Options, request: Request, interface: Interface) -> Plan:
     code = {name: value for name, value in request.overrides.items() if name in record.code}
     stored = algorithms.from_record(record, request.algorithm, code)
     own, of_run = split_settings(request.overrides, type(stored))
     plan = Plan(
         algorithm=algorithms.algorithm(stored, **own),
         options=dataclasses.replace(options, **of_run),
-        env=stored_envs.from_record(record.env, request.env, request.env_kwargs),
+        env=_env(record, request, interface),
         eval_env=None
         if record.eval_env is None and request.eval_env is None
         else stored_envs.from_record(record.eval_env, request.eval_env, None, "eval_env"),
@@ -224,6 +231,36 @@ def _plan(record: Record, options: Options, request: Request) -> Plan:
     _refuse_changes(stored, plan.algorithm)
     _refuse_changes(options, plan.options)
     return plan
+
+
+def _env(record: Record, request: Request, interface: Interface) -> EnvSource | Offline:
+    if not (record.env and stored_envs.is_dataset(record.env)):
+        return stored_envs.from_record(record.env, request.env, request.env_kwargs)
+    name, again = str(record.env.get("name")), request.env
+    if again is not None and not (is_dataset(again) and Dataset(again).name == name):
+        raise SettingsError(
+            f"This run learns from {name} alone. To go on with other data or in an environment, "
+            "start a new run, with init_from to keep the weights."
+        )
+    return Offline(name, interface)
+
+
+def _dataset_again(plan: Plan, request: Request) -> Dataset | None:
+    """The dataset of a run that stopped before its first checkpoint."""
+    if isinstance(plan.env, Offline):
+        name, flag, again = plan.env.name, "--env", request.env
+    else:
+        name, flag, again = (
+            plan.options.prefill or "",
+            "--prefill",
+            request.overrides.get("prefill"),
+        )
+    if name and again is None:
+        raise SettingsError(
+            "This run stopped before it had stored its dataset, and a run folder never causes a "
+            f"file outside it to be read. Name it again: {flag} {name}"
+        )
+    return Dataset(again) if name else None
 
 
 def _refuse_changes(old: Settings, new: Settings) -> None:

@@ -5,7 +5,8 @@ import math
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +19,12 @@ from polyak.api.run import Run
 from polyak.api.warm_start import transplant
 from polyak.core.errors import EnvError, PolyakWarning
 from polyak.core.keys import Stream
+from polyak.runs import sinks
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.training.evaluation import Evaluator
 from polyak.training.fed_loop import FedLoop
+from polyak.training.offline_loop import fill
 from polyak.training.policy import Programs
 from polyak.training.recorder import Recorder
 from polyak.training.signals import StopSignals
@@ -83,6 +86,12 @@ class Session:
             member, state.replace(weights=transplant(state.weights, tensors))
         )
 
+    def take_in_dataset(self) -> None:
+        """Before the first step, fill replay from the plan's dataset, if it has one."""
+        if self.plan.dataset:
+            with self._loop.stopwatch.timing("environment"):
+                fill(self._loop, self.plan.dataset)
+
     def run(
         self,
         folders: list[RunFolder] | list[None],
@@ -117,9 +126,19 @@ class Session:
                 )
         on_ready()
         deadline = math.inf if seconds is None else started + seconds
-        with display(plan, recorders, deadline) as show:
+        with contextlib.ExitStack() as stack, display(plan, recorders, deadline) as show:
+            for recorder in recorders:
+                recorder.sinks += [stack.enter_context(sink) for sink in _sinks(plan, recorder)]
             trainer.run(deadline, show)
         return [_result(recorder, loop.stopwatch.seconds) for recorder in recorders]
+
+
+def _sinks(plan: Plan, recorder: Recorder) -> Iterator[AbstractContextManager[sinks.Write]]:
+    folder, earlier = recorder.folder, list(recorder.lines)
+    if folder and plan.options.tensorboard:
+        yield sinks.apart("tensorboard", sinks.tensorboard(folder, earlier))
+    if folder and plan.options.wandb:
+        yield sinks.apart("wandb", sinks.wandb(folder, earlier, plan.options.wandb))
 
 
 def _result(recorder: Recorder, time_spent: dict[str, float]) -> Run:

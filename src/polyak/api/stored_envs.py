@@ -5,13 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from polyak.api.offline import Offline
 from polyak.core.errors import EnvError, RunFolderError
 from polyak.envs import names
 from polyak.envs.source import EnvSource
 
 
-def to_record(source: EnvSource) -> dict[str, Any]:
+def to_record(source: EnvSource | Offline) -> dict[str, Any]:
     """An id, or for the user's code a name and a hash, with the arguments that JSON can hold."""
+    if isinstance(source, Offline):
+        return {"name": source.name, "is_dataset": True}
     kwargs = {name: value for name, value in source.kwargs.items() if _survives_json(value)}
     return {
         "name": source.name,
@@ -20,6 +23,11 @@ def to_record(source: EnvSource) -> dict[str, Any]:
         "unstored_kwargs": [name for name in source.kwargs if name not in kwargs],
         "sha256": source.code_hash,
     }
+
+
+def is_dataset(stored: Mapping[str, Any] | None) -> bool:
+    """Whether the run learnt offline."""
+    return bool(stored and stored.get("is_dataset"))
 
 
 def can_rebuild(stored: Mapping[str, Any]) -> bool:
@@ -44,6 +52,8 @@ def from_record(
     needed = stored.get("unstored_kwargs", [])
     if not (isinstance(kept, dict) and isinstance(needed, list)):
         raise RunFolderError(f"The run's record of its {role} is damaged.")
+    if again is None and is_dataset(stored):
+        raise EnvError(f"This run learnt from {name}, so it has no environment. Pass one as --env.")
     if again is None and not can_rebuild(stored):
         raise EnvError(
             f"This run's {role}{f' ({name})' if name else ''} was your own code, and a run folder "

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,15 @@ from polyak.api import algorithms
 from polyak.api.algorithms import AlgorithmLike
 from polyak.api.jobs import once_for_all
 from polyak.api.loading import PathLike
+from polyak.api.offline import Offline, fitted_to
 from polyak.api.plan import Plan, as_callbacks, split_settings
 from polyak.api.run import Run
 from polyak.api.session import Outcome, Session
 from polyak.api.warm_start import Donor, with_donor
+from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
+from polyak.envs.datasets import Dataset, is_dataset
+from polyak.envs.interface import Interface
 from polyak.envs.source import EnvSource
 from polyak.runs.folder import RunFolder
 from polyak.training.callbacks import Callback
@@ -44,7 +48,8 @@ def train(
     Args:
         algorithm: An algorithm object, or its name.
         env: An id, `file.py:Name`, a Gymnasium or vector environment, a gymnax-style one, or a
-            function that makes one. JAX environments train inside one compiled program.
+            function that makes one. JAX environments train inside one compiled program. With a
+            Minari dataset, or `minari:ID`, the run is offline, and a step is one update.
         steps: Transitions over all environments. The last round of `num_envs` is completed.
         max_seconds: Time from this call, compilation included.
         seed: The source of all randomness.
@@ -100,13 +105,23 @@ def new_plan(
     started = time.monotonic()
     found = algorithms.find(algorithm)
     own, of_run = split_settings(settings, found)
-    source = EnvSource(env).with_kwargs(env_kwargs)
-    chosen, options = algorithms.algorithm(found, **own), Options(**source.usual_options | of_run)
-    if isinstance(chosen, Auto):
-        interface = source.interface(options, options.subprocess)
-        chosen = chosen.choose(interface.spec, interface.stored_bytes)
+    chosen = algorithms.algorithm(found, **own)
+    source: EnvSource | Offline
+    dataset: Dataset | None
+    if is_dataset(env):
+        if env_kwargs:
+            raise SettingsError("env_kwargs cannot apply to a dataset.")
+        options, data = Options(**of_run), Dataset(env)
+        source, dataset = Offline(data.name, data.interface(options)), data
+        chosen = fitted_to(data, _resolved(chosen, lambda: data.interface(options)))
+    else:
+        source = live = EnvSource(env).with_kwargs(env_kwargs)
+        options = Options(**live.usual_options | of_run)
+        dataset = Dataset(options.prefill) if options.prefill else None
+        chosen = _resolved(chosen, lambda: live.interface(options, options.subprocess))
     return Plan(
         algorithm=chosen,
+        dataset=dataset,
         chosen_by_auto=isinstance(found, Auto),
         options=options,
         env=source,
@@ -117,6 +132,13 @@ def new_plan(
     )
 
 
+def _resolved(chosen: Algorithm | Auto, find_interface: Callable[[], Interface]) -> Algorithm:
+    if not isinstance(chosen, Auto):
+        return chosen
+    interface = find_interface()
+    return chosen.choose(interface.spec, interface.stored_bytes)
+
+
 def start(
     plan: Plan, seeds: list[int] | None, out: PathLike | None, init_from: PathLike | None
 ) -> Outcome:
@@ -124,6 +146,10 @@ def start(
     if seeds is not None and (not seeds or len(set(seeds)) < len(seeds)):
         raise SettingsError(f"seeds must hold at least one seed and none twice, not {seeds}.")
     folders = _folders(out, seeds, plan.options.seed)
+    if not folders and (plan.options.tensorboard or plan.options.wandb):
+        raise SettingsError(
+            "tensorboard and wandb keep their files in the run folder, so give out."
+        )
     waiting = seeds or [plan.options.seed]
     plan, donor = with_donor(plan, init_from)
     plan.warn_if_idle()
@@ -138,6 +164,7 @@ def start(
                     donor.require_fit(session.interface)
                     for member in range(len(session.seeds)):
                         session.start_from(member, donor.tensors)
+                session.take_in_dataset()
                 if not runs:  # all is known to work, so the folders can be made
                     plan = _sharing_time(session.plan, len(waiting) // len(session.seeds))
                     _create(folders, plan, session, donor, locks)

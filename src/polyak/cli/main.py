@@ -16,6 +16,9 @@ COMMANDS = {
     "train": "train an agent into a run folder",
     "resume": "go on with a run",
     "eval": "play episodes with a saved policy",
+    "report": "compare runs in one HTML page",
+    "export": "write a saved policy as ONNX",
+    "collect": "record a saved policy as a Minari dataset",
     "check": "look for faults in an environment",
     "sweep": "try many settings, environments and seeds",
     "list": "list the algorithms",
@@ -53,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:<8}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="polyak",
         usage="polyak COMMAND [--help] ...",

@@ -1,22 +1,53 @@
 """What the commands that open a run folder share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from polyak.algorithms import REGISTRY
-from polyak.api import algorithms
+from polyak.api import algorithms, stored_envs
+from polyak.api.loading import load, stored_setup
 from polyak.api.resuming import runs_in
 from polyak.cli.flags import Parser, peek
+from polyak.core.convert import takes_code
 from polyak.core.settings import Setting, describe
+from polyak.envs.source import EnvSource
+from polyak.runs.folder import RunFolder
 
 
-def stored_run_parser(command: str, description: str) -> Parser:
+def stored_run_parser(command: str, description: str, *, with_env: bool = True) -> Parser:
     """A parser with the folder, and the flags that pass the user's code again."""
     parser = Parser(command, "DIR [flags]", description)
     parser.add_argument("folder", metavar="DIR", help="The run folder.")
-    parser.add_argument("--env", help="The environment, if it was your own code.")
     parser.add_argument("--algorithm", help="The algorithm, if it was your own: file.py:Name.")
-    parser.add_env_kwargs()
+    if with_env:
+        parser.add_argument("--env", help="The environment, if it was your own code.")
+        parser.add_env_kwargs()
     return parser
+
+
+class SavedPolicy:
+    """The policy that a command's arguments name, and the values of its other flags."""
+
+    def __init__(self, parser: Parser, arguments: Sequence[str]) -> None:
+        parser.add_argument("--checkpoint", default="latest", help="latest or best. [latest]")
+        code = [declared for declared in algorithm_settings(arguments) if takes_code(declared.type)]
+        parser.add_settings("your own code, if the run had any", code, defaults=False)
+        self.given: dict[str, Any] = parser.parse(arguments)
+
+        self.folder = RunFolder(self.given["folder"])
+        self._record = self.folder.read_record()
+        again = {s.name: self.given[s.name] for s in code if s.name in self.given}
+        algorithm = algorithms.from_record(self._record, self.given.get("algorithm"), again)
+        self.policy = load(self.folder.path, self.given["checkpoint"], algorithm)
+        self.options = stored_setup(self.folder, self._record)[0]
+
+    def env(self) -> EnvSource:
+        """The environment that the flags name, or else the one that the run was evaluated in."""
+        stored = self._record.eval_env or self._record.env
+        return stored_envs.from_record(stored, self.given.get("env"), self.given.get("env_kwargs"))
+
+    def __str__(self) -> str:
+        return f"the {self.given['checkpoint']} checkpoint at step {self.policy.steps:,}"
 
 
 def algorithm_settings(arguments: Sequence[str]) -> list[Setting]:

@@ -12,6 +12,7 @@ from polyak.api.session import Outcome
 from polyak.cli.flags import flag
 from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
+from polyak.training.options import UNSTORED
 
 
 def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
@@ -30,6 +31,7 @@ def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
     evaluate = ["eval", first.path, *(["--checkpoint", "best"] if first.best_policy else [])]
     played = "eval_env" if record.eval_env else "env"
     evaluate += code + _env_flags("env", getattr(record, played), typed.get(played))
+    evaluate += ["--env", "ENV"] if stored_envs.is_dataset(getattr(record, played)) else []
 
     resume: list[Any] = ["resume", folder]
     if not outcome.stopped_by:
@@ -37,7 +39,7 @@ def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
         resume += ["--steps", budget if budget > done else 2 * max(done, 5_000)]
     resume += code + _env_flags("eval_env", record.eval_env, typed.get("eval_env"))
     resume += _env_flags("env", record.env, typed.get("env"))
-    resume += ["--ray-address", typed["ray_address"]] if typed.get("ray_address") else []
+    resume += [word for name in UNSTORED if typed.get(name) for word in (flag(name), typed[name])]
 
     print("Next:")
     for words in (evaluate, resume):
@@ -62,7 +64,7 @@ def _code_flags(record: Record, typed: Mapping[str, Any]) -> list[str]:
 
 def _env_flags(name: str, stored: Mapping[str, Any] | None, typed: Any) -> list[str]:
     """What the run folder will not supply of an environment."""
-    if stored is None:
+    if stored is None or stored_envs.is_dataset(stored):
         return []
     if not stored_envs.can_rebuild(stored):
         return [flag(name), typed]

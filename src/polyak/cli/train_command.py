@@ -65,7 +65,11 @@ def _parser(found: Algorithm | type[Algorithm] | Auto | None) -> Parser:
         "Train an agent. For an algorithm's own settings: polyak train ALGORITHM --help.",
     )
     parser.add_argument("algorithm", metavar="ALGORITHM", help="See polyak list; or file.py:Name.")
-    parser.add_argument("env", metavar="ENV", help="Pendulum-v1, gymnax:CartPole-v1, file.py:Name.")
+    parser.add_argument(
+        "env",
+        metavar="ENV",
+        help="Pendulum-v1, gymnax:CartPole-v1, file.py:Name, or the dataset minari:ID.",
+    )
     parser.add_argument("--config", metavar="FILE", help="YAML with settings; flags override it.")
     parser.add_env_kwargs()
     parser.add_settings("where", _PLUMBING, defaults=False)

@@ -1,9 +1,12 @@
 """Small array helpers with users in several packages."""
 
+import math
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 Tree = TypeVar("Tree")
@@ -16,6 +19,28 @@ def select_rows(which: Bool[Any, " rows"], chosen: Tree, other: Tree, xp: Any = 
         return xp.where(which.reshape(which.shape + (1,) * (a.ndim - 1)), a, b)
 
     return jax.tree.map(select, chosen, other)
+
+
+def in_blocks(rows: Tree, size: int, fill: int = 0) -> list[Tree]:
+    """NumPy rows in blocks of one size, so that a program that takes them compiles once."""
+
+    def block(x: np.ndarray, start: int) -> np.ndarray:
+        part = x[start : start + size]
+        padding = [(0, size - len(part))] + [(0, 0)] * (x.ndim - 1)
+        return np.pad(part, padding, constant_values=fill)
+
+    starts = range(0, len(jax.tree.leaves(rows)[0]), size)
+    return [jax.tree.map(partial(block, start=start), rows) for start in starts]
+
+
+def from_blocks(blocks: list[Tree], count: int) -> Tree:
+    """The first `count` rows of the blocks."""
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *blocks)
+
+
+def row_bytes(rows: Any) -> int:
+    """The size of one row of a tree of arrays, or of their shapes."""
+    return sum(math.prod(x.shape[1:]) * x.dtype.itemsize for x in jax.tree.leaves(rows))
 
 
 def all_finite(arrays: list[Array]) -> Bool[Array, ""]:

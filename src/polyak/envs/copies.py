@@ -78,7 +78,7 @@ class Copies(HostEnvs):
             if env in faults:
                 finished.append(self._drop(env))
                 continue
-            self._tally(env, reward)
+            self._tally(env, reward, info)
             if ended:
                 finished.append(self._finish(env, info))
             elif self._replayable and self._lengths[env] <= LONGEST_REPLAYED_EPISODE:
@@ -112,8 +112,8 @@ class Copies(HostEnvs):
         self._put_reset(env, *self._reset(env))
         for action in actions:
             self._begin_step(env, self.interface.actions.decode(action[None])[0, ...])
-            reward, ended, _ = self._end_step(env)
-            self._tally(env, reward)
+            reward, ended, info = self._end_step(env)
+            self._tally(env, reward, info)
             if ended:
                 return False
         self._actions[env] = list(actions)

@@ -22,6 +22,33 @@ class Episode:
     """Whether it was cut short by a step with NaN or infinity, under `on_nan="drop"`."""
 
 
+Trail = list[tuple[float, dict[str, Any]]]
+"""The reward and the `info` of each step of an episode."""
+
+
+class Trails:
+    """Those of the open episodes, and of the finished ones that nobody has taken yet."""
+
+    def __init__(self) -> None:
+        self._open: dict[int, Trail] = {}
+        self._finished: list[tuple[int, Trail]] = []
+
+    def note(self, env: int, reward: float, info: Mapping[str, Any]) -> None:
+        """Add a step. Arrays are copied, since an environment may reuse them."""
+        kept = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in info.items()}
+        self._open.setdefault(env, []).append((reward, kept))
+
+    def close(self, env: int) -> None:
+        """End an environment's episode."""
+        if env in self._open:
+            self._finished.append((env, self._open.pop(env)))
+
+    def take(self) -> list[tuple[int, Trail]]:
+        """Each finished episode's environment and trail."""
+        finished, self._finished = self._finished, []
+        return finished
+
+
 def numbers_in(info: Mapping[str, Any]) -> dict[str, float]:
     """The entries of an `info` that are one finite number."""
     scalars = (bool, int, float, np.bool_, np.integer, np.floating)

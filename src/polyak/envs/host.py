@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyak.core.errors import EnvError
-from polyak.envs.episodes import Episode, numbers_in
+from polyak.envs.episodes import Episode, Trails, numbers_in
 from polyak.envs.inbox import Fault, Inbox
 from polyak.envs.interface import Interface
 from polyak.envs.results import Info
@@ -30,6 +30,8 @@ class HostEnvs(ABC):
         self._returns = [0.0] * self.count
         self._lengths = [0] * self.count
         self._lives = [-math.inf] * self.count
+        self.trails: Trails | None = None
+        """Set it to have each episode's rewards and infos kept."""
 
     @property
     @abstractmethod
@@ -64,7 +66,9 @@ class HostEnvs(ABC):
         """An environment's episode so far."""
         return Episode(env, self._returns[env], self._lengths[env])
 
-    def _tally(self, env: int, reward: float) -> None:
+    def _tally(self, env: int, reward: float, info: Info) -> None:
+        if self.trails:
+            self.trails.note(env, reward, info)
         self._returns[env] += reward
         self._lengths[env] += 1
         self.steps += 1
@@ -72,6 +76,8 @@ class HostEnvs(ABC):
     def _finish(self, env: int, info: Info, *, dropped: bool = False) -> Episode:
         episode = Episode(env, self._returns[env], self._lengths[env], numbers_in(info), dropped)
         self._returns[env], self._lengths[env] = 0.0, 0
+        if self.trails:
+            self.trails.close(env)
         return episode
 
     def _drop(self, env: int) -> Episode:

@@ -16,12 +16,18 @@ from polyak.core.extras import install, optional
 from polyak.envs.suites import atari, envpool
 
 _PREFIXES = ("gymnax", "envpool", "playground")
+_ROBOTICS = re.compile("Fetch|Hand(Reach|Manipulate)|(Point|Ant)Maze_|AdroitHand|FrankaKitchen")
+DATASET = "minari:"
+
+
+def has_prefix(name: str) -> bool:
+    """Whether this names an environment of a suite that is not Gymnasium's."""
+    return name.partition(":")[0] in _PREFIXES
 
 
 def is_id(name: str) -> bool:
     """Whether making this environment imports nothing that the name itself chooses."""
-    prefix, _, rest = name.partition(":")
-    return ":" not in (rest if prefix in _PREFIXES else name)
+    return ":" not in (name.partition(":")[2] if has_prefix(name) else name)
 
 
 def usual_options(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -74,6 +80,8 @@ def _gymnasium(name: str, kwargs: dict[str, Any]) -> gymnasium.Env:
     if name.startswith("dm_control/"):
         optional("dm_control", "dm-control")
         optional("shimmy", "dm-control")
+    if name not in gymnasium.registry and _ROBOTICS.match(name):
+        optional("gymnasium_robotics", "robotics")
     try:
         if atari.is_game(name):
             atari.register()

@@ -2,10 +2,10 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from polyak.core.settings import COUNT, POSITIVE, Range, Settings, setting
 from polyak.envs.observations import ImageLayout
@@ -43,11 +43,11 @@ class EnvOptions(Settings):
         "error", "After NaN or infinity from the environment: stop, or drop the step and reset."
     )
 
-    def learning_reward(self, reward: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        """The reward to store and learn from."""
+    def learning_reward(self, reward: Float[Any, "*batch"], xp: Any = jnp) -> Float[Any, "*batch"]:
+        """The reward to store and learn from, with `xp` as the array library."""
         reward = reward * self.reward_scale
         limit = self.reward_clip
-        return reward if limit is None else jnp.clip(reward, -limit, limit)
+        return reward if limit is None else xp.clip(reward, -limit, limit)
 
     def for_evaluation(self) -> Self:
         """Evaluation plays the game as it is, with all its lives."""

@@ -44,7 +44,7 @@ def checked_step(env: Any, action: Any, times: int = 1) -> Result:
         if len(result) != 5:
             raise EnvError(_OLD_GYM)
         obs, reward, terminated, truncated, info = result
-        total += reward if isinstance(reward, float) else _single(reward, "The reward")
+        total += reward if isinstance(reward, float) else one_number(reward, "The reward")
         terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")
         if terminated or truncated:
             break
@@ -63,10 +63,11 @@ def as_numbers(value: Any, label: str) -> np.ndarray:
 
 
 def _flag(value: Any, name: str) -> bool:
-    return value if isinstance(value, bool) else bool(_single(value, name))
+    return value if isinstance(value, bool) else bool(one_number(value, name))
 
 
-def _single(value: Any, label: str) -> Any:
+def one_number(value: Any, label: str) -> Any:
+    """A scalar, or the one element of an array."""
     array = as_numbers(value, label)
     if array.size != 1:
         raise EnvError(f"{label} must be one number, but has shape {array.shape}.")

@@ -33,6 +33,8 @@ class EnvSource:
         given = os.fspath(given) if isinstance(given, os.PathLike) else given
         self.text = given if isinstance(given, str) else None
         """How the command names it, if it can."""
+        if self.text and self.text.startswith(names.DATASET):
+            raise EnvError(f"{self.text} is a dataset, and this needs an environment to step.")
         self.is_id = self.text is not None and names.is_id(self.text)
         self._code = names.find_code(given) if self.text and not self.is_id else given
         spec = getattr(self._code, "spec", None)

@@ -57,11 +57,13 @@ class Vector(HostEnvs):
     def step(self, actions: np.ndarray) -> list[Episode]:
         if self._holding:
             actions = self._holding.actions(actions)
-        rewards, last_infos = self._receive(*self._env.step(self.interface.actions.decode(actions)))
+        results = self._env.step(self.interface.actions.decode(actions))
+        rewards, last_infos = self._receive(*results)
         faults = self._faults()
         finished = [self._drop(env) for env, fault in faults.items() if fault.place == "step"]
         for env in np.flatnonzero(self.inbox.step.valid).tolist():
-            self._tally(env, rewards.item(env))
+            info = last_infos.get(env) or (self._info_of(results[-1], env) if self.trails else {})
+            self._tally(env, rewards.item(env), info)
             if env in last_infos:
                 finished.append(self._finish(env, last_infos[env]))
         if faults:

@@ -72,8 +72,28 @@ class Buffer:
         open_rows = jnp.where(ended, 0, state.ring.open_rows)
         return state.replace(ring=state.ring.replace(open_rows=open_rows))
 
+    def add_episodes(
+        self,
+        state: ReplayState,
+        env: Int[Array, ""],
+        rows: Row,
+        ends: Bool[Array, " rows"],
+        count: Int[Array, ""],
+    ) -> ReplayState:
+        """Store the first `count` rows in one ring, as episodes that stop where `ends` holds."""
+        envs = self.layout.envs
+        only = jnp.arange(envs) == env
+
+        def add(index: Array, state: ReplayState) -> ReplayState:
+            row = jax.tree.map(lambda x: jnp.broadcast_to(x[index], (envs, *x.shape[1:])), rows)
+            return self.end_episodes(self.add(state, row, only), only & ends[index])
+
+        return jax.lax.fori_loop(0, count, add, state)
+
     def ready(self, state: ReplayState) -> Bool[Array, ""]:
-        """Whether there is a row to learn from."""
+        """Whether there is a row to learn from. Hindsight needs a whole episode first."""
+        if self.needs.hindsight:
+            return (state.ring.count > state.ring.open_rows).any()
         return self._usable(state.ring)[1].sum() > 0
 
     def sample(

@@ -66,7 +66,9 @@ class Engine:
         self.envs = self.algorithm.num_envs
         interface, needs = pipeline.interface, self.algorithm.needs()
         self._stacker = interface.stacker
-        frames = Frames(self._stacker.depth) if interface.is_bulky and needs.batch_size else None
+        # Hindsight's rows are stored one by one, so they have no neighbours to share frames with.
+        shares_frames = interface.is_bulky and needs.batch_size and not needs.hindsight
+        frames = Frames(self._stacker.depth) if shares_frames else None
         self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
         self.behaviour = Behaviour(pipeline, self.envs, warm_up)
         self._update = jax.jit(pipeline.update)  # so that it is traced only once
@@ -105,6 +107,19 @@ class Engine:
             weights=self.pipeline.observe(state.weights, row.obs, row.reward, step.valid),
             replay=self.buffer.end_episodes(replay, ended),
             acting=self.behaviour.after(acting, step, episode_key),
+        )
+
+    def ingest(self, state: RunState, env: Array, rows: Row, ends: Array, count: Array) -> RunState:
+        """Store rows that no step of this run made, in a ring that has no open episode."""
+        key = derive(state.root, Stream.INGEST, state.replay.ring.count.sum())
+        rows = rows.replace(
+            reward=self.pipeline.interface.options.learning_reward(rows.reward),
+            extras=self.pipeline.agent.extras(key, len(ends)),
+        )
+        given = jnp.arange(len(ends)) < count
+        return state.replace(
+            weights=self.pipeline.observe(state.weights, rows.obs, rows.reward, given),
+            replay=self.buffer.add_episodes(state.replay, env, rows, ends, count),
         )
 
     def respond(self, state: RunState, batches: Int[Array, ""]) -> RunState:

@@ -12,6 +12,7 @@ from polyak.envs.episodes import Episode
 from polyak.envs.host import HostEnvs
 from polyak.training.engine import Engine
 from polyak.training.fed_loop import FedLoop
+from polyak.training.hindsight import Relabeller
 
 
 class HostLoop(FedLoop):
@@ -25,6 +26,8 @@ class HostLoop(FedLoop):
         super().__init__(engine, envs.inbox.packer, seed)
         self._envs = envs
         self._action = np.empty(0)
+        needs = engine.algorithm.needs()
+        self._relabeller = needs.hindsight and Relabeller(needs.hindsight, needs.window, envs, seed)
 
     @property
     def envs(self) -> list[Any]:
@@ -44,23 +47,27 @@ class HostLoop(FedLoop):
             self.stopwatch.seconds["environment"] += time.monotonic() - began
             self.salvage = None
             self._cross()
+            if self._relabeller:
+                self._relabeller.catch_up(self)
             if (by_episode and episodes) or time.monotonic() >= until:
                 break
         jax.block_until_ready(self.residence.state.gauges)  # so that learning is timed as such
         return [episodes]
 
     def outside_state(self) -> dict[str, np.ndarray]:
-        return self._envs.snapshot()
+        return self._envs.snapshot() | (self._relabeller.snapshot() if self._relabeller else {})
 
     def reenter(self, steps: int, outside: Mapping[str, np.ndarray]) -> bool:
         acting = self.residence.read(0).acting
         self.steps = self._envs.steps = steps
         self._action = acting.action  # type: ignore[assignment]
-        if self._envs.restore(outside, self._envs.interface.stacker.newest(acting.obs)):
-            return True
-        self._envs.start()
-        self._cross()
-        return False
+        exact = self._envs.restore(outside, self._envs.interface.stacker.newest(acting.obs))
+        if not exact:
+            self._envs.start()
+            self._cross()
+        if self._relabeller:
+            self._relabeller.restore(outside)
+        return exact
 
     def _cross(self) -> None:
         before, self.steps = self.steps, self._envs.steps

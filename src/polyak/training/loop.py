@@ -9,13 +9,17 @@ import numpy as np
 from jaxtyping import Array
 
 from polyak.core import keys
+from polyak.core.arrays import in_blocks, row_bytes
 from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Metrics
 from polyak.envs.episodes import Episode
+from polyak.replay.ring import Row
 from polyak.training.engine import Engine, RunState
 from polyak.training.memory import require_memory
 from polyak.training.residence import Residence, Resident
 from polyak.training.schedule import Schedule
+
+_BLOCK_BYTES = 2**20
 
 
 class Watcher(Protocol):
@@ -47,11 +51,21 @@ class Loop(ABC):
         self._draw = self._program("draw", lambda s: (s, (engine.ready(s), engine.draw(s))))
         self._update = self._program("update", self._update_on, mapped=2)
         self._choose = self._program("choose", lambda state: with_action(engine.choose(state)))
+        self._ingest = self._program("ingest", lambda *x: (engine.ingest(*x), None))
+        self._block = int(
+            np.clip(_BLOCK_BYTES // row_bytes(self.template.replay.ring.rows), 1, 256)
+        )
 
     @property
     def envs(self) -> list[Any]:
         """The user's environment objects."""
         raise SettingsError("This run has no training environment that a callback could reach.")
+
+    def ingest(self, env: int, rows: Row, ends: np.ndarray) -> None:
+        """Add whole episodes, in NumPy arrays, to every seed's replay. `ends` marks their ends."""
+        for index, block in enumerate(in_blocks((rows, ends), self._block)):
+            count = min(len(ends) - index * self._block, self._block)
+            self._ingest(np.int32(env), *block, np.int32(count))
 
     def begin(self) -> None:  # noqa: B027
         """Get ready for the first step of a new run."""

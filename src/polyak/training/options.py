@@ -11,17 +11,24 @@ MOST_STEPS = 2_000_000_000  # counters on the device are int32
 AUTOMATIC_EVAL_PERIOD = 5_000
 AUTOMATIC_EVAL_SHARE = 0.03
 CHECKPOINT_SECONDS = 30.0
+UNSTORED = dict.fromkeys(("ray_address", "wandb"))
+"""A run folder may not make its reader talk to a network, so these are always None in one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(EnvOptions):
-    """Of these, the seed, `actors` and those of the environment change what is learnt."""
+    """The seed, `prefill`, `actors` and the environment's settings change what is learnt."""
 
     steps: int | None = setting(
         None, "Budget in environment steps, over all environments.", Range(1, MOST_STEPS)
     )
     max_seconds: float | None = setting(None, "Budget in seconds, start-up included.", POSITIVE)
     seed: int = setting(0, "The source of all randomness.", Range(0, 2**63 - 1), fixed=True)
+    prefill: str | None = setting(
+        None,
+        "A Minari dataset, by id or folder, to put into replay before the first step.",
+        fixed=True,
+    )
     subprocess: bool = setting(
         False, "Step each environment in a process of its own, for slow simulators."
     )
@@ -33,6 +40,10 @@ class Options(EnvOptions):
         None, "The Ray cluster for the actors; none starts a local Ray. It is never stored."
     )
     log_every: int = setting(1_000, "Steps between lines of metrics.", COUNT)
+    tensorboard: bool = setting(False, "Also write the metrics for TensorBoard, in the run folder.")
+    wandb: str | None = setting(
+        None, "Also send the metrics to this Weights & Biases project. It is never stored."
+    )
     eval_every: Literal["auto"] | int | None = setting(
         "auto",
         f"Steps between evaluations; 0 or off for none. auto is {AUTOMATIC_EVAL_PERIOD:,} if the "

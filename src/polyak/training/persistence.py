@@ -1,6 +1,5 @@
 """A loop's state into checkpoints and back, with replay in segments that are written once."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import jax
 import numpy as np
 
 from polyak.core import tensors
+from polyak.core.arrays import from_blocks, in_blocks, row_bytes
 from polyak.core.errors import RunFolderError
 from polyak.replay.ring import Layout
 from polyak.runs.checkpoints import Checkpoints, Manifest, Segment
@@ -27,9 +27,7 @@ class Archiver:
         self._layout: Layout = loop.engine.buffer.layout
         self._segments: list[Segment] = []
         self._rows = loop.template.replay.ring.rows
-        size = sum(math.prod(x.shape[1:]) * x.dtype.itemsize for x in jax.tree.leaves(self._rows))
-        # Rows cross in blocks of one size, so that the programs that move them compile once.
-        self._block = max(min(_BLOCK_BYTES // size, self._layout.slots), 1)
+        self._block = max(min(_BLOCK_BYTES // row_bytes(self._rows), self._layout.slots), 1)
 
     def save(self, **progress: Any) -> None:
         """Write a checkpoint. Of replay, only the rows that are new since the last."""
@@ -85,15 +83,12 @@ class Archiver:
         slots = [self._layout.slot(env, np.arange(*span)) for env, span in spans]
         return np.concatenate(slots).astype(np.int32)
 
-    def _blocks(self, array: np.ndarray, fill: int = 0) -> list[np.ndarray]:
-        padding = [(0, -len(array) % self._block)] + [(0, 0)] * (array.ndim - 1)
-        padded = np.pad(array, padding, constant_values=fill)
-        return np.split(padded, len(padded) // self._block)
-
     def _read(self, start: np.ndarray, stop: np.ndarray) -> dict[str, np.ndarray]:
         slots = self._slots(start, stop)
-        blocks = [self._home.read_rows(self._member, block) for block in self._blocks(slots)]
-        return tensors.named(jax.tree.map(lambda *x: np.concatenate(x)[: len(slots)], *blocks))
+        blocks = [
+            self._home.read_rows(self._member, block) for block in in_blocks(slots, self._block)
+        ]
+        return tensors.named(from_blocks(blocks, len(slots)))
 
     def _write(self, segment: Segment) -> None:
         if len(segment.start) != self._layout.envs:
@@ -103,7 +98,8 @@ class Archiver:
         like = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), self._rows
         )
-        columns, structure = jax.tree.flatten(tensors.filled(like, saved))
-        slots = self._blocks(self._slots(segment.start, segment.stop), fill=self._layout.slots)
-        for block, *rows in zip(slots, *map(self._blocks, columns), strict=True):
-            self._home.write_rows(self._member, block, jax.tree.unflatten(structure, rows))
+        slots = in_blocks(self._slots(segment.start, segment.stop), self._block, self._layout.slots)
+        for block, rows in zip(
+            slots, in_blocks(tensors.filled(like, saved), self._block), strict=True
+        ):
+            self._home.write_rows(self._member, block, rows)

@@ -33,6 +33,11 @@ class Programs:
         def act(weights: Packed, obs: Any, mask: Any, companion: str | None) -> Any:
             return pipeline.act(unpack(weights), obs, mask, companion)
 
+        @partial(jax.jit, static_argnums=3)
+        def act_and_value(weights: Packed, obs: Any, mask: Any, companion: str | None) -> Any:
+            action = pipeline.act(unpack(weights), obs, mask, companion)
+            return action, pipeline.value(unpack(weights), obs, action)
+
         @jax.jit
         def sample(weights: Packed, obs: Any, mask: Any, root: Any, clock: Clock) -> Any:
             episode_key, key = jax.random.split(keys.derive(root, keys.Stream.SAMPLE))
@@ -43,7 +48,7 @@ class Programs:
         def value(weights: Packed, obs: Any, action: Any) -> Any:
             return pipeline.value(unpack(weights), obs, action)
 
-        self.act, self.sample, self.value = act, sample, value
+        self.act, self.act_and_value, self.sample, self.value = act, act_and_value, sample, value
 
     def __reduce__(self) -> tuple:
         return Programs, (self.pipeline,)
@@ -136,6 +141,10 @@ class Policy:
 
     def _act(self, obs: Any, mask: Any) -> Any:
         return self._programs.act(self._weights, obs, mask, self._companion)
+
+    def _act_and_value(self, obs: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+        action, q = self._programs.act_and_value(self._weights, obs, mask, self._companion)
+        return np.asarray(action), np.asarray(q)
 
 
 def encode_situation(interface: Interface, obs: Any, mask: Any) -> tuple[Any, Any, tuple[int, ...]]:

@@ -15,6 +15,7 @@ from polyak.core.packing import Packed
 from polyak.envs.episodes import Episode
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
+from polyak.runs.sinks import Write
 from polyak.training.callbacks import Callback, LiveRun
 from polyak.training.evaluation import Evaluation, Evaluator
 from polyak.training.loop import Loop
@@ -42,6 +43,7 @@ class Recorder(LiveRun):
         self._archiver = folder and Archiver(loop, member, folder.checkpoints)
         self.stop_requested = False
         self.lines: list[dict[str, float]] = []
+        self.sinks: list[Write] = []
         self.recent_returns: collections.deque[float] = collections.deque(maxlen=20)
         self.evaluation: Evaluation | None = None
         self.best_policy: Policy | None = None
@@ -120,12 +122,13 @@ class Recorder(LiveRun):
     def evaluate(self, evaluator: Evaluator, must_stop: Callable[[], bool]) -> None:
         """Evaluate the policy and its companions, and keep the policy if it is the best so far."""
         policy = self.policy
-        self.evaluation = result = evaluator(policy, self.seed, must_stop)
-        found = {"return": result.mean, "return_std": result.std}
+        result, estimates = evaluator(policy, self.seed, must_stop)
+        self.evaluation = result
+        found = {"return": result.mean, "return_std": result.std} | estimates
         found |= {"length": float(np.mean(result.lengths))}
         found |= {f"info/{name}": value for name, value in result.info.items()}
         for name in self._programs.pipeline.agent.companions():
-            theirs = evaluator(policy.companion(name), self.seed, must_stop).mean
+            theirs = evaluator(policy.companion(name), self.seed, must_stop)[0].mean
             found |= {f"{name}_return": theirs, f"{name}_gap": result.mean - theirs}
         self._line |= {f"eval/{name}": value for name, value in found.items()}
         if result.mean >= self.best_return:  # of equals, the one trained longer
@@ -148,6 +151,14 @@ class Recorder(LiveRun):
         self.lines.append(line)
         if self.folder:
             self.folder.metrics.append(line)
+        for write in self.sinks:
+            write(line)
+
+    def note_divergence(self) -> None:
+        """End the log by saying so, if it is this seed whose weights are not finite."""
+        if len(self._loop.seeds) == 1 or not _finite(self._loop.residence.weights(self._member)):
+            self._line = {"diverged": 1}
+            self.flush()
 
     def save(self) -> None:
         """Write a checkpoint, if the run has a folder and its weights are sound."""
@@ -181,6 +192,10 @@ class Recorder(LiveRun):
     def _weights(self) -> Packed:
         """A copy of the weights. It is here that divergence is noticed."""
         weights = self._loop.residence.weights(self._member)
-        if not all(np.isfinite(array).all() for array in weights):
+        if not _finite(weights):
             raise diverged(self.steps)
         return weights
+
+
+def _finite(weights: Packed) -> bool:
+    return all(np.isfinite(array).all() for array in weights)

@@ -57,10 +57,15 @@ class Trainer:
             return ending
         while True:
             before = self._loop.steps
-            episodes = self._advance()
-            with self._saving_on_failure():
-                self._count(episodes)
-                ending = self._attend(before)
+            try:
+                episodes = self._advance()
+                with self._saving_on_failure():
+                    self._count(episodes)
+                    ending = self._attend(before)
+            except DivergenceError:
+                for recorder in self._recorders:
+                    recorder.note_divergence()
+                raise
             show()
             if ending:
                 return ending

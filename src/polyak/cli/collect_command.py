@@ -1,0 +1,51 @@
+"""`polyak collect`."""
+
+import contextlib
+import statistics
+from collections.abc import Sequence
+
+from polyak.api import collecting
+from polyak.cli.stored_run import SavedPolicy, stored_run_parser
+from polyak.core.settings import COUNT, Setting, describe
+from polyak.envs.datasets import storage_folder
+from polyak.training.options import Options
+from polyak.training.signals import StopSignals
+
+_EPISODES = 100
+_FLAGS = (
+    Setting("dataset", str | None, None, "Its id, such as hopper/medium-v0; by default a new one."),
+    Setting("episodes", int | None, None, f"How many; {_EPISODES} unless --steps is given.", COUNT),
+    Setting("steps", int | None, None, "Stop with the episode that passes this many.", COUNT),
+    Setting("explore", bool, False, "Record the exploring policy, not the deterministic one."),
+    describe(Options)["seed"],
+)
+
+
+def run(arguments: Sequence[str], started: float) -> int:
+    """Record a saved policy. Ctrl-C keeps the episodes so far."""
+    parser = stored_run_parser("collect", "Record a saved policy's episodes as a Minari dataset.")
+    parser.add_settings("the dataset", _FLAGS, defaults=False)
+    saved = SavedPolicy(parser, arguments)
+    name, count, most, explore, seed = (s.parse(saved.given.get(s.name, s.default)) for s in _FLAGS)
+    name, source = collecting.free_id(name, saved.folder.path.resolve().name), saved.env()
+    count = count or (None if most else _EPISODES)
+
+    episodes, steps = [], 0
+    with contextlib.ExitStack() as stack, StopSignals() as signals:
+        env, limit = source.make(stack), saved.options.eval_max_steps
+        for episode in collecting.play(
+            saved.policy, env, seed=seed, explore=explore, max_steps=limit
+        ):
+            episodes.append(episode)
+            steps += len(episode.rewards)
+            if len(episodes) == count or (most and steps >= most) or signals.received:
+                break
+        how = "exploring" if explore else "deterministic"
+        about = f"The {how} policy of {saved.policy.algorithm.name} on {source.name}, from {saved}."
+        collecting.write(name, episodes, env, by_id=source.is_id, about=about)
+
+    mean = statistics.fmean(episode.rewards.sum() for episode in episodes)
+    print(about)
+    print(f"{len(episodes):,} episodes and {steps:,} steps, with a mean return of {mean:,.1f}.")
+    print(f"Saved in {storage_folder(name)}. Train on it as minari:{name}")
+    return 128 + signals.received if signals.received else 0

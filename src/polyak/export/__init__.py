@@ -1,0 +1,1 @@
+"""Policies as ONNX models, which run without JAX or Polyak."""

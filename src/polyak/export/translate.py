@@ -1,0 +1,78 @@
+"""From a JAX function to ONNX nodes, one primitive at a time.
+
+The function that is translated is the one that acts, so no algorithm has export code of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import export
+from jax.extend.core import Literal
+
+from polyak.core.errors import SettingsError
+from polyak.export.graph import Graph, Value
+from polyak.export.primitives import RULES
+
+_CALLS = (
+    "jit",
+    "pjit",
+    "closed_call",
+    "custom_jvp_call",
+    "custom_vjp_call",
+    "checkpoint",
+    "remat2",
+)
+
+
+class _Untranslated(NamedTuple):
+    """Stands for a primitive's result. That is an error only if the output comes to need it."""
+
+    primitive: str
+
+
+def translate(
+    graph: Graph, function: Callable, inputs: Sequence[Value], like: Sequence[Any]
+) -> Value:
+    """Add `function(*inputs)`, which returns one array, for inputs with these shapes and types."""
+    (result,) = _call(graph, jax.make_jaxpr(function)(*like), inputs)
+    if isinstance(result, _Untranslated):
+        raise SettingsError(
+            f"This policy uses the JAX operation {result.primitive!r} in a way that Polyak cannot "
+            "write as ONNX. policy.tensors() has its weights."
+        )
+    return result
+
+
+def _call(graph: Graph, traced: Any, inputs: Sequence[Value]) -> list[Value]:
+    jaxpr = getattr(traced, "jaxpr", traced)
+    values = dict(zip(jaxpr.constvars, getattr(traced, "consts", ()), strict=True))
+    values |= dict(zip(jaxpr.invars, inputs, strict=True))
+
+    def read(variable: Any) -> Value:
+        is_literal = isinstance(variable, Literal)
+        return np.asarray(variable.val, variable.aval.dtype) if is_literal else values[variable]
+
+    for equation in jaxpr.eqns:
+        results = _apply(graph, equation, [read(variable) for variable in equation.invars])
+        values |= dict(zip(equation.outvars, results, strict=True))
+    return [read(variable) for variable in jaxpr.outvars]
+
+
+def _apply(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
+    primitive, params = equation.primitive, equation.params
+    if primitive.name in _CALLS:
+        return _call(graph, params.get("jaxpr") or params["call_jaxpr"], inputs)
+    missing = next((x for x in inputs if isinstance(x, _Untranslated)), None)
+    if missing or primitive.name not in RULES:
+        return [missing or _Untranslated(primitive.name)] * len(equation.outvars)
+    sizes = [size for variable in equation.outvars for size in variable.aval.shape]
+    try:
+        if any(isinstance(x, str) for x in inputs) or any(map(export.is_symbolic_dim, sizes)):
+            result = RULES[primitive.name](graph, equation, *inputs)
+        else:  # it depends on the weights alone
+            result = primitive.bind(*inputs, **params)
+    except NotImplementedError:
+        return [_Untranslated(primitive.name)] * len(equation.outvars)
+    return list(result) if primitive.multiple_results else [result]

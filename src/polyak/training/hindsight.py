@@ -1,0 +1,104 @@
+"""Hindsight replay (Andrychowicz et al. 2017): each episode again, with goals that it did reach.
+
+Only the environment can say what a step is worth under another goal, and it lives on the host.
+So goals are drawn once, when an episode ends, and the new rows are stored like any others. Then
+priorities, n-step windows and checkpoints need to know nothing of them.
+"""
+
+import warnings
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from polyak.core.algorithm import Hindsight
+from polyak.core.errors import PolyakWarning
+from polyak.core.keys import Stream, episode_seed
+from polyak.envs.episodes import Trail, Trails
+from polyak.envs.goals import ACHIEVED, DESIRED, Goals
+from polyak.envs.host import HostEnvs
+from polyak.replay.ring import Row
+from polyak.training.fed_loop import FedLoop
+
+_SAVED = "goals_end_episodes"
+
+
+class Relabeller:
+    """Follows the episodes of `envs`. A goal holds for `window` steps, so that n-step rows fit."""
+
+    def __init__(self, settings: Hindsight, window: int, envs: HostEnvs, seed: int) -> None:
+        self._settings, self._window, self._seed = settings, window, seed
+        self._goals, self._stacker = Goals(envs), envs.interface.stacker
+        self._trails = envs.trails = Trails()
+        self._goals_end_episodes = False
+        """What the real episodes have shown, for an environment without `compute_terminated`."""
+
+    def catch_up(self, loop: FedLoop) -> None:
+        """Add the rows for each episode that the loop's last step has ended."""
+        for env, trail in self._trails.take():
+            trail = trail[-loop.engine.buffer.layout.length :]
+            random = np.random.default_rng(
+                episode_seed(self._seed, Stream.HINDSIGHT, env, loop.steps)
+            )
+            loop.ingest(env, *self._relabelled(loop.newest_rows(env, len(trail)), trail, random))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """What `restore` needs."""
+        return {_SAVED: np.array(self._goals_end_episodes)}
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        """Go on from a checkpoint. Episodes that could not be restored get no new goals."""
+        self._goals_end_episodes = bool(snapshot[_SAVED])
+        self._trails.take()
+
+    def _relabelled(
+        self, real: Row, trail: Trail, random: np.random.Generator
+    ) -> tuple[Row, np.ndarray]:
+        """The new rows, and which of them end a stretch with one goal."""
+        achieved = self._stacker.newest(real.next_obs)[ACHIEVED]
+        desired = self._stacker.newest(real.obs)[DESIRED]
+        time, source, is_last = self._draw(len(trail), random)
+        # The real steps go first, to be checked, and to show why the episode ended.
+        count, both = len(trail), np.concatenate([np.arange(len(trail)), time])
+        goal = np.concatenate([desired, achieved[source].astype(desired.dtype)])
+        infos: list = [trail[t][1] for t in both]
+        reward = self._goals.rewards(achieved[both], goal, infos)
+        _compare(reward[:count], [paid for paid, _ in trail])
+
+        by_goal = self._goals.terminations(achieved[both], goal, infos)
+        if by_goal is None:
+            reached = reward == self._goals.rewards(achieved, achieved, infos[:count])[both]
+            if reached[:count].any():
+                self._goals_end_episodes = bool(real.terminated[reached[:count]].all())
+            by_goal = reached & self._goals_end_episodes
+        failed = real.terminated & ~by_goal[:count]  # it would have ended there with any goal
+        terminated = by_goal[count:] | failed[time]
+
+        rows = jax.tree.map(lambda x: x[time], real.replace(age=None, extras={}))
+        wanted = {DESIRED: self._stacker.filled(goal[count:], np)}
+        rows = rows.replace(
+            obs=rows.obs | wanted,
+            next_obs=rows.next_obs | wanted,
+            reward=reward[count:].astype(np.float32),
+            terminated=terminated,
+        )
+        return rows, is_last | terminated
+
+    def _draw(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """For each new row: its step, the step that achieves its goal, and if a stretch ends."""
+        time = np.tile(np.arange(count), self._settings.copies)
+        stretch = count if self._settings.strategy == "final" else self._window
+        last = np.minimum((time // stretch + 1) * stretch, count) - 1
+        source = random.integers(last, count)[np.arange(len(time)) + last - time]
+        return time, source, time == last
+
+
+def _compare(computed: np.ndarray, paid: list[float]) -> None:
+    # A few may differ: goals are stored in 32 bits, which can tip a threshold.
+    if np.isclose(computed, paid, rtol=1e-3, atol=1e-3).mean() < 0.9:
+        warnings.warn(
+            "compute_reward does not give the rewards that step does, so hindsight's rows disagree "
+            "with the real ones. A wrapper that changes rewards must change compute_reward too.",
+            PolyakWarning,
+            stacklevel=1,
+        )
