@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 PEERS ?= .venv-peers
 NEWEST_PYTHON ?= python3.12
 NEWEST ?= .venv-newest
+TESTED := dev,atari,dm-control,minari,mujoco,onnx,optuna,ray,report,robotics,tensorboard,video,wandb
 QUICK := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test lint quick test-long test-newest learning bench bench-sizes bench-actors
@@ -32,7 +33,7 @@ test-long: $(VENV)/simulators
 
 # The newest release of every dependency. gymnax does not install beside it, so its tests skip.
 test-newest: $(NEWEST)/bin/python
-	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev,atari,dm-control,mujoco,optuna,ray]'
+	$(NEWEST)/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[$(TESTED)]'
 	$(NEWEST)/bin/mypy
 	$(NEWEST)/bin/pytest $(QUICK)
 
@@ -65,7 +66,7 @@ $(VENV)/core: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,atari,dm-control,gymnax,mujoco,optuna,ray]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[$(TESTED),gymnax]'
 	@touch $@
 
 # These take over a gigabyte, so their tests skip in the quick suite unless they are there.

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import yaml
 
 from polyak.api.config import typed
-from polyak.core.convert import alternatives, takes_list
+from polyak.core.convert import alternatives, show, takes_list
 from polyak.core.errors import SettingsError, suggest
 from polyak.core.settings import Setting
 
@@ -68,15 +68,6 @@ class Parser(argparse.ArgumentParser):
 def flag(name: str) -> str:
     """The flag of a setting."""
     return f"--{name.replace('_', '-')}"
-
-
-def show(value: Any) -> str:
-    """A value as one would type it."""
-    if isinstance(value, tuple):
-        return " ".join(map(show, value))
-    if isinstance(value, bool | None):
-        return {None: "none", True: "on", False: "off"}[value]
-    return str(value)
 
 
 def peek(arguments: Sequence[str], name: str) -> str | None:

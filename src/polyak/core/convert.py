@@ -19,6 +19,15 @@ _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _NOTHING = ("none", "null", "off", "~", "")
 
 
+def show(value: Any) -> str:
+    """A value as one would type it."""
+    if isinstance(value, tuple | list):
+        return " ".join(map(show, value))
+    if isinstance(value, bool | None):
+        return {None: "none", True: "on", False: "off"}[value]
+    return str(value)
+
+
 def convert(value: Any, declared: Any, name: str) -> Any:
     """`value` as the type `declared`, or a `SettingsError` that says what would fit."""
     options = alternatives(declared)

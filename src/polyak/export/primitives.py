@@ -164,9 +164,9 @@ _REDUCTIONS = {"sum": "Sum", "max": "Max", "min": "Min", "prod": "Prod", "or": "
 @_rule(*(f"reduce_{name}" for name in _REDUCTIONS))
 def _reduce(g: Graph, e: Any, x: Value) -> Value:
     operator, dtype = _REDUCTIONS[e.primitive.name.removeprefix("reduce_")], e.outvars[0].aval.dtype
-    x, axes = g.cast(x, np.int32) if dtype == bool else x, _ints(e.params["axes"])
+    x, axes = g.cast(x, np.int32) if dtype.kind == "b" else x, _ints(e.params["axes"])
     x = g.add(f"Reduce{operator}", x, axes, keepdims=0, noop_with_empty_axes=1)
-    return g.cast(x, bool) if dtype == bool else x
+    return g.cast(x, bool) if dtype.kind == "b" else x
 
 
 @_rule("argmax", "argmin")

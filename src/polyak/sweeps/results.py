@@ -1,10 +1,9 @@
 """A sweep's candidates in order, for the screen and as CSV."""
 
-import csv
-import io
 import statistics
 from typing import Any
 
+from polyak.runs import spreadsheet
 from polyak.sweeps.space import OF_ENV
 from polyak.sweeps.sweep import Candidate
 
@@ -37,11 +36,7 @@ def as_text(candidates: list[Candidate]) -> str:
 def as_csv(candidates: list[Candidate]) -> bytes:
     """All of them."""
     rows = [_row(c, "{!r}", "{!r}") for group in ranked(candidates).values() for c in group]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, rows[0])
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()
+    return spreadsheet.as_csv(rows)
 
 
 def _row(candidate: Candidate, setting: str, score: str) -> dict[str, str]:

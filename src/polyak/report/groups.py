@@ -1,0 +1,130 @@
+"""Runs sorted by environment, and within one by the settings that differ."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from polyak.report import statistics
+from polyak.report.reading import Logged
+from polyak.report.statistics import ENOUGH_SEEDS, Curve, Estimate
+
+Key = TypeVar("Key")
+
+EVALUATION, TRAINING = "eval/return", "return"
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Runs that differ only in their seeds and budgets."""
+
+    algorithm: str
+    settings: str
+    """What tells it from the algorithm's other groups in this environment."""
+    runs: list[Logged]
+
+    @property
+    def label(self) -> str:
+        """Its name in a legend."""
+        return f"{self.algorithm} {self.settings}".strip()
+
+    @property
+    def measure(self) -> str:
+        """The metric that is its return. The two kinds are never mixed in one group."""
+        scored = [run for run in self.runs if run.series.keys() & {EVALUATION, TRAINING}]
+        evaluated = [EVALUATION in run.series for run in scored if run.status == "finished"]
+        any_evaluated = any(EVALUATION in run.series for run in scored)
+        return EVALUATION if any_evaluated and all(evaluated) else TRAINING
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """Each run's last return, if it has one. The best would flatter it."""
+        return np.concatenate([run.values(self.measure)[-1:] for run in self.runs])
+
+    @cached_property
+    def final(self) -> Estimate | None:
+        """Of `scores`."""
+        return statistics.estimate([self.scores]) if len(self.scores) else None
+
+    def curve(self, metric: str, against: str = "step") -> Curve | None:
+        """A metric against "step" or "seconds", if any run logged it."""
+        found = [run.series[metric] for run in self.runs if metric in run.series]
+        return statistics.curve([(getattr(s, against), s.value) for s in found]) if found else None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The groups of one environment, the best first."""
+
+    env: str
+    groups: list[Group]
+
+    def cautions(self) -> Iterator[str]:
+        """What would make a comparison of them unfair."""
+        if few := sorted({len(g.scores) for g in self.groups if 0 < len(g.scores) < ENOUGH_SEEDS}):
+            counts = f"{few[0]} to {few[-1]}" if few[1:] else str(few[0])
+            yield (
+                f"Too few seeds: {counts} in a group. With fewer than {ENOUGH_SEEDS} an interval is "
+                "too narrow, and with 1 there is none, so a difference may be luck."
+            )
+        for group in self.groups:
+            if len({run.seed for run in group.runs}) < len(group.runs):
+                yield f"{group.label} has a seed more than once, so its runs are not independent."
+        runs = [run for group in self.groups for run in group.runs]
+        steps, seconds = np.array([(run.steps, run.seconds) for run in runs]).T
+        if steps.min() < 0.9 * steps.max() and seconds.min() < 0.9 * seconds.max():
+            yield (
+                f"The runs end between steps {steps.min():,.0f} and {steps.max():,.0f}, so compare "
+                "their curves rather than their last returns."
+            )
+        if len({group.measure for group in self.groups if group.final}) > 1:
+            yield "Groups that were not evaluated show training returns, which include exploration."
+
+
+def by_task(runs: Iterable[Logged]) -> list[Task]:
+    """In order of the environments' names."""
+    tasks = []
+    for env, own in sorted(_split(runs, lambda run: run.env).items()):
+        alike = _split(own, lambda run: run.algorithm).values()
+        groups = [group for each in alike for group in _groups(each)]
+        tasks.append(Task(env, sorted(groups, key=lambda g: -g.final.iqm if g.final else np.inf)))
+    return tasks
+
+
+def overall(tasks: list[Task]) -> tuple[list[str], dict[str, Estimate]]:
+    """The environments that compare groups, and an estimate for each label that is in all of them.
+
+    A score counts as 0 at its environment's worst run, and as 1 at the best.
+    """
+    scores = {task.env: {g.label: g.scores for g in task.groups if g.final} for task in tasks}
+    scores = {env: own for env, own in scores.items() if len(own) > 1}
+    labels = sorted(set.intersection(*map(set, scores.values()))) if scores else []
+    if len(scores) < 2 or len(labels) < 2:
+        return [], {}
+    strata: dict[str, list[np.ndarray]] = {label: [] for label in labels}
+    for own in scores.values():
+        pooled = np.concatenate([own[label] for label in labels])
+        for label in labels:
+            strata[label].append((own[label] - pooled.min()) / (np.ptp(pooled) or 1))
+    found = {label: statistics.estimate(each) for label, each in strata.items()}
+    return list(scores), dict(sorted(found.items(), key=lambda item: -item[1].iqm))
+
+
+def _groups(runs: list[Logged]) -> list[Group]:
+    """Of one algorithm. A setting that an older folder lacks is no difference by itself."""
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    differing = [n for n in names if len({r.settings[n] for r in runs if n in r.settings}) > 1]
+
+    def settings(run: Logged) -> str:
+        return ", ".join(f"{name}={run.settings.get(name, '?')}" for name in differing)
+
+    return [Group(runs[0].algorithm, text, own) for text, own in _split(runs, settings).items()]
+
+
+def _split(runs: Iterable[Logged], key: Callable[[Logged], Key]) -> dict[Key, list[Logged]]:
+    parts: dict[Key, list[Logged]] = {}
+    for run in runs:
+        parts.setdefault(key(run), []).append(run)
+    return parts
