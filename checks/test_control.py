@@ -13,10 +13,13 @@ from polyak.api.config import read_config
 DISCRETE = [name for name, cls in REGISTRY.items() if "discrete" in cls.action_kinds]
 
 
-@pytest.mark.parametrize("name", ["sac", "td3", "ddpg", "sac-v", "mpo"])
+@pytest.mark.parametrize(
+    "name", ["sac", "td3", "ddpg", "sac-v", "mpo", "tqc", "droq", "crossq", "td7"]
+)
 def test_pendulum(name):
-    steps = 30_000 if name in ("sac-v", "mpo") else 20_000
-    median, runs = reach(name, "Pendulum-v1", -200, steps, episodes=100, eval_every=1_000)
+    steps = {"sac-v": 30_000, "mpo": 30_000, "droq": 6_000}.get(name, 20_000)
+    period = 250 if name == "droq" else 1_000
+    median, runs = reach(name, "Pendulum-v1", -200, steps, episodes=100, eval_every=period)
     assert median >= -200
     if name == "mpo":
         assert_within_trust_region(runs)
@@ -39,6 +42,12 @@ def test_hopper():
 @pytest.mark.parametrize(("env", "target"), [("CartPole-v1", 475), ("Acrobot-v1", -100)])
 def test_classic_control(env, target, name, prefix):
     assert reach(name, prefix + env, target, 150_000, eval_episodes=10)[0] >= target
+
+
+@pytest.mark.parametrize("name", ["c51", "qr-dqn", "rainbow", "munchausen-dqn", "sac-discrete"])
+@pytest.mark.parametrize(("env", "target"), [("CartPole-v1", 475), ("Acrobot-v1", -100)])
+def test_later_methods(env, target, name):
+    assert reach(name, env, target, 150_000, eval_episodes=10)[0] >= target
 
 
 def test_breakout():

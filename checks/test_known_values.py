@@ -21,6 +21,9 @@ def test_chain(name):
         settings |= {"epsilon_end": 0.0, "epsilon_steps": 4_000, "buffer_size": 1_000}
     if name in ("sarsa", "monte-carlo"):  # the warm-up's rows come from another behaviour
         settings |= {"learning_starts": 50}
+    if name in ("munchausen-dqn", "sac-discrete"):  # with no entropy, their values are optimal too
+        settings |= {"alpha": 0, "munchausen_factor": 0, "tau": 1.0}
+    settings |= {"v_min": -0.2, "v_max": 1.2}
     known = describe(type(polyak.algorithm(name)))
     algorithm = polyak.algorithm(name, **{k: v for k, v in settings.items() if k in known})
     policy = polyak.train(algorithm, Chain, steps=8_000, gamma=GAMMA).policy

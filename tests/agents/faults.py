@@ -75,8 +75,8 @@ CONTINUOUS = [
     *caught_by(
         "agents/test_sac.py::test_two_critics_take_one_optimiser_step",
         ("two optimiser steps for two critics", SHARED,
-         'critics, q, metrics = self.critic_optimizer.descend("critic", critics, loss, clock)',
-         "for _ in range(self.num_critics): critics, q, metrics = "
+         'critics, found, metrics = self.critic_optimizer.descend("critic", critics, loss, clock)',
+         "for _ in range(self.num_critics): critics, found, metrics = "
          'self.critic_optimizer.descend("critic", critics, loss, clock)'),
     ),
     *caught_by(
@@ -107,7 +107,7 @@ CONTINUOUS = [
     ),
     *caught_by(
         "agents/test_optimizers.py::test_weight_decay_never_acts_on_temperatures_or_duals",
-        ("weight decay on the temperature", "algorithms/sac.py",
+        ("weight decay on the temperature", "algorithms/settings/learning.py",
          "self.dual_optimizer(", "self.network_optimizer("),
     ),
 ]  # fmt: skip
@@ -130,7 +130,7 @@ DISCRETE = [
     *caught_by(
         "agents/test_q_family.py::test_soft_dqn_adds_entropy_to_the_target_and_subtracts_it_from_the_loss",
         ("an entropy averaged instead of summed", "losses/discrete.py",
-         "log_p, 0.0)).sum(-1)", "log_p, 0.0)).mean(-1)"),
+         "(p * log_p).sum(-1)", "(p * log_p).mean(-1)"),
     ),
     *caught_by(
         "agents/test_q_family.py::test_monte_carlo_bootstraps_a_time_limits_tail_from_the_present_weights",
@@ -140,7 +140,7 @@ DISCRETE = [
     *caught_by(
         "agents/test_branching.py::test_each_branch_learns_its_own_double_q_target",
         ("branch i sliced from column i", "networks/discrete.py",
-         "self.head(x).reshape(*x.shape[:-1], -1, self.spec.action_size)",
+         "self.head(x, head_key).reshape(*x.shape[:-1], -1, self.spec.action_size)",
          "jnp.stack([self.head(x)[:, i : i + 3] for i in range(len(self.spec.branches))], -2)"),
     ),
     *caught_by(
@@ -232,4 +232,48 @@ DISCRETE = [
     ),
 ]  # fmt: skip
 
-FAULTS = CONTINUOUS + DISCRETE
+LATER = [
+    *caught_by(
+        "losses/test_distributional.py::test_no_mass_is_lost_when_a_value_falls_on_an_atom",
+        ("mass lost when a target falls on an atom", "losses/distributional.py",
+         "[..., None] * share)", "[..., None] * share * (share < 1))"),
+    ),
+    *caught_by(
+        "agents/test_distributional.py::test_noisy_layers_are_on_in_exploration_and_off_in_evaluation",
+        ("noisy layers left on in evaluation", Q,
+         "network.deployed(obs)", "network.deployed(obs, jax.random.key(0))"),
+    ),
+    *caught_by(
+        "agents/test_soft_critics.py::test_dropout_is_off_in_evaluation",
+        ("dropout left on in evaluation", SHARED,
+         "online(obs, action).mean", "online(obs, action, jax.random.key(0)).mean"),
+    ),
+    *caught_by(
+        "agents/test_soft_critics.py::test_crossq_sends_both_states_through_one_pass_and_has_no_target",
+        ("a pass for each of the two states", "agents/continuous/soft_critics.py",
+         "jnp.split(online(obs, action, key), 2)",
+         "map(lambda *x: online(*x, key), jnp.split(obs, 2), jnp.split(action, 2))"),
+    ),
+    *caught_by(
+        "agents/test_soft_discrete.py::test_the_entropy_target_is_a_share_of_what_the_legal_actions_allow",
+        ("an entropy target that the legal actions cannot reach", "agents/discrete/sac.py",
+         "zeros_like(q[:, 0]), batch.mask)", "zeros_like(q[:, 0]))"),
+    ),
+    *caught_by(
+        "training/test_hindsight.py::test_the_final_goal_is_paid_for_by_the_environments_own_rule",
+        ("the achieved and the desired goal swapped", "training/hindsight.py",
+         "rewards(achieved[both], goal, infos)", "rewards(goal, achieved[both], infos)"),
+    ),
+    *caught_by(
+        "training/test_hindsight.py::test_reaching_a_new_goal_terminates_if_the_environment_says_so",
+        ("the reward recomputed but not the termination", "training/hindsight.py",
+         "by_goal[count:] | failed[time]", "real.terminated[time]"),
+    ),
+    *caught_by(
+        "api/test_offline.py::test_prefilled_rows_are_in_the_units_of_live_ones",
+        ("logged actions in the environment's units", "envs/datasets.py",
+         "self._interface.actions.encode(actions, self._steps)", "actions"),
+    ),
+]  # fmt: skip
+
+FAULTS = CONTINUOUS + DISCRETE + LATER

@@ -20,8 +20,9 @@ from polyak.core.tensors import filled, named
 from polyak.core.types import Batch, Clock, Spec
 from tests.agents import reference
 from tests.losses.arrays import assert_close
+from tests.support.runs import undelayed
 
-ACTIONS, FEATURES, ROWS, HEADS, TIME, HIDDEN, SAMPLES = 3, 4, 5, 6, 7, 8, 9
+ACTIONS, FEATURES, ROWS, HEADS, TIME, HIDDEN, SAMPLES, ATOMS = 3, 4, 5, 6, 7, 8, 9, 11
 RATE = 0.125
 KEY = jax.random.key(0)
 
@@ -30,6 +31,9 @@ SMALL = {
     "heads": HEADS,
     "action_samples": SAMPLES,
     "sequence_length": TIME,
+    "quantiles": ATOMS,
+    "atoms": ATOMS,
+    "embedding_size": TIME,
     "optimizer": optax.sgd,
     "learning_rate": RATE,
 }
@@ -38,7 +42,8 @@ SMALL = {
 def small(name, **settings):
     """A tiny algorithm under plain gradient descent, so that a step shows its gradient."""
     known = describe(REGISTRY[name])
-    return polyak.algorithm(name, **{k: v for k, v in SMALL.items() if k in known} | settings)
+    sizes = {k: v for k, v in SMALL.items() if k in known}
+    return polyak.algorithm(name, **sizes | undelayed(name) | settings)
 
 
 def spec_for(algorithm):
@@ -111,16 +116,24 @@ def _drifted(state):
 
 @contextlib.contextmanager
 def recorded_noise(repeats=1):
-    """Collects the normal draws. With `repeats`, each is one draw for a batch, repeated."""
-    draws, normal = [], jax.random.normal
+    """Collects the normal draws and dropout's masks.
 
-    def record(key, shape, dtype):
-        noise = jnp.concatenate([normal(key, (shape[0] // repeats, *shape[1:]), dtype)] * repeats)
+    With `repeats`, each that has a row for every example is one draw for a batch, repeated.
+    """
+    draws, normal, bernoulli = [], jax.random.normal, jax.random.bernoulli
+
+    def record(draw, shape):
+        times = repeats if shape[1:] else 1
+        noise = jnp.concatenate([draw((shape[0] // times, *shape[1:]))] * times)
         if not isinstance(noise, jax.core.Tracer):
             draws.append(np.float64(noise))
         return noise
 
-    with mock.patch("jax.random.normal", record):
+    with mock.patch.multiple(
+        "jax.random",
+        normal=lambda key, shape, dtype: record(lambda s: normal(key, s, dtype), shape),
+        bernoulli=lambda key, p, shape: record(lambda s: bernoulli(key, p, s), shape),
+    ):
         yield draws
 
 

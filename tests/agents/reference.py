@@ -132,3 +132,15 @@ def head_values(w, obs, heads):
     if "value/weight" in w:
         q += linear(w, "value", torso(w, obs)).T[..., None] - q.mean(-1, keepdims=True)
     return q
+
+
+def huber(error):
+    return np.where(np.abs(error) <= 1, error**2 / 2, np.abs(error) - 0.5)
+
+
+def quantile_loss(quantiles, samples):
+    """For each row, the mean over all pairs of |τ − 1{δ < 0}|·Huber(δ)."""
+    count = quantiles.shape[1]
+    errors = [samples - quantiles[:, [i]] for i in range(count)]
+    each = [np.abs((i + 0.5) / count - (e < 0)) * huber(e) for i, e in enumerate(errors)]
+    return np.mean(each, axis=(0, 2))

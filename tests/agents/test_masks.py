@@ -47,7 +47,10 @@ def test_soft_entropies_are_over_legal_actions():
     step.assert_reports(entropy=entropy(online, batch.obs, batch.mask).mean())
 
 
-@pytest.mark.parametrize("name", ["sarsa", "soft-dqn", "bootstrapped-dqn", "popart", "tandem"])
+@pytest.mark.parametrize(
+    "name",
+    ["sarsa", "soft-dqn", "bootstrapped-dqn", "popart", "tandem", "c51", "qr-dqn", "sac-discrete"],
+)
 def test_a_terminal_state_may_have_no_legal_action(name):
     learner = Learner(name).given(
         discount=np.zeros(ROWS),
@@ -67,7 +70,7 @@ def test_the_greedy_choice_is_the_best_legal_action():
     assert_near(learner.act(obs, legal), best(q_values(w, obs), legal))
 
 
-@pytest.mark.parametrize("name", ["dqn", "soft-dqn", "tandem"])
+@pytest.mark.parametrize("name", ["dqn", "soft-dqn", "tandem", "munchausen-dqn"])
 def test_exploration_tries_all_legal_actions_and_no_other(name):
     learner = Learner(name)
     obs = np.tile(learner.batch.obs[0], (4000, 1))

@@ -26,7 +26,7 @@ READ_BY_THE_LOOP = {
 SWITCHES = """
     actor_layer_norm actor_sees_old_critics average_policy clip_after_weighting clip_per_tensor
     double dueling kl_per_dimension layer_norm online popart prioritized shared_torso
-    smoothing_per_critic
+    smoothing_per_critic importance_weights noisy
 """
 NUMBERS = """
     actor_learning_rate alpha average_step dual_learning_rate epsilon_end epsilon_start
@@ -35,10 +35,13 @@ NUMBERS = """
     noise_std noise_theta optimizer_epsilon output_penalty popart_max_scale popart_min_scale
     popart_step prior_scale priority_beta priority_epsilon priority_exponent
     shaping_factor smoothing_clip smoothing_std target_entropy tau trace_decay weight_decay
+    adam_beta1 dropout munchausen_clip munchausen_factor noisy_std priority_floor q_weight
+    renorm_step target_entropy_fraction v_max v_min
 """
 COUNTS = """
     action_samples actor_delay batch_size buffer_size decay_steps epsilon_steps heads n_step
     num_critics priority_beta_steps sequence_length target_period
+    atoms dropped_quantiles embedding_size hindsight_goals quantiles renorm_warm_up
 """
 
 FLIP = object()  # the opposite of the default
@@ -50,9 +53,10 @@ OTHER = {
     **dict.fromkeys(COUNTS.split(), 3),
     **dict.fromkeys(["actor_hidden", "hidden", "passive_hidden"], (11,)),
     "activation": "tanh",
-    "actor_critic": "mean",
+    "actor_critic": "min",
     "critic_loss": lambda prediction, target: (prediction - target) ** 4,
     "critic_targets": "every-update",
+    "hindsight": "final",
     "network": lambda inputs, key: eqx.nn.Linear(inputs, 11, key=key),
     "noise": "ornstein-uhlenbeck",
     "optimizer": optax.lion,
@@ -71,6 +75,10 @@ FEATURE = {
     **{name: {"prioritized": True} for name in OTHER if name.startswith("priority_")},
     **{name: {"popart": True} for name in OTHER if name.startswith("popart_")},
     "actor_critic": {"num_critics": 2},
+    "adam_beta1": {"optimizer": "adam"},
+    "hindsight_goals": {"hindsight": "future"},
+    "importance_weights": {"prioritized": True},
+    "noisy_std": {"noisy": True},
     "average_step": {"average_policy": True},
     "clip_after_weighting": {"huber_threshold": 1.0},
     "clip_per_tensor": {"max_grad_norm": 1.0},

@@ -52,6 +52,10 @@ CASES = {
     "popart": ("popart", Drift, {}),
     "monte-carlo": ("monte-carlo", Drift, {}),
     "tandem": ("tandem", Drift, {}),
+    "rainbow": ("rainbow", Drift, {"atoms": 5}),
+    "sac-discrete": ("sac-discrete", Drift, {}),
+    "crossq": ("crossq", Drift, {}),
+    "td7": ("td7", Drift, {"embedding_size": 2}),
 }
 
 

@@ -25,6 +25,8 @@ def eager(name, steps, **settings):
         "alpha": 0,
         "epsilon_start": 1.0,
         "epsilon_end": 1.0,
+        "v_min": -3,
+        "v_max": 22,
     }
     if is_continuous(name):  # a critic is right only near actions that it has seen
         wanted |= {"buffer_size": steps, "learning_starts": steps // 5, "actor_learning_rate": 1e-3}

@@ -66,8 +66,8 @@ class Task:
         if few := sorted({len(g.scores) for g in self.groups if 0 < len(g.scores) < ENOUGH_SEEDS}):
             counts = f"{few[0]} to {few[-1]}" if few[1:] else str(few[0])
             yield (
-                f"Too few seeds: {counts} in a group. With fewer than {ENOUGH_SEEDS} an interval is "
-                "too narrow, and with 1 there is none, so a difference may be luck."
+                f"Too few seeds: {counts} in a group. With fewer than {ENOUGH_SEEDS} an interval "
+                "is too narrow, and with 1 there is none, so a difference may be luck."
             )
         for group in self.groups:
             if len({run.seed for run in group.runs}) < len(group.runs):

@@ -29,9 +29,9 @@ small { color: #666 } summary { cursor: pointer } nav a { margin-right: 1rem }
 """
 _METHOD = (
     "A return is the interquartile mean over seeds of each run's last one. Intervals and bands "
-    f"cover {COVERAGE:.0%} of {RESAMPLES:,} bootstrap resamples of the seeds (Agarwal et al. 2021). "
-    "A curve is faint where only some of its runs reach. Q and the discounted return are those of "
-    "the first step of each evaluation episode; without evaluation, Q is that of the batches."
+    f"cover {COVERAGE:.0%} of {RESAMPLES:,} bootstrap resamples of the seeds (Agarwal et al. "
+    "2021). A curve is faint where only some of its runs reach. Q and the discounted return are "
+    "those of each evaluation episode's first step; without evaluation, Q is that of the batches."
 )
 
 
