@@ -18,6 +18,7 @@ from polyak.algorithms import REGISTRY
 from polyak.runs.folder import RunFolder
 from polyak.training.pipeline import Pipeline
 from tests.support.envs import Drift
+from tests.support.exports import assert_export_agrees
 from tests.support.jax_envs import JaxDrift
 from tests.support.runs import assert_same_weights, has, is_continuous, tiny
 
@@ -157,6 +158,10 @@ def test_the_loaded_policy_is_the_trained_one(trained):
     assert_same_weights(loaded, policy)
     assert (loaded.algorithm, loaded.action_space) == (policy.algorithm, policy.action_space)
     np.testing.assert_equal(loaded.act(OBSERVATIONS[0]), policy.act(OBSERVATIONS[0]))
+
+
+def test_the_exported_policy_is_the_trained_one(trained):
+    assert_export_agrees(trained.run.policy, OBSERVATIONS)
 
 
 def test_nothing_is_traced_or_compiled_after_the_first_updates(trained):

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from gymnasium.vector.utils import batch_space
 
 import polyak
 from tests.inputs.awkward import IMAGES, LENGTH, Awkward
 from tests.inputs.matrix import every_algorithm
+from tests.support.exports import assert_export_agrees
 from tests.support.runs import tiny
 from tests.training.watching import Batches
 
@@ -82,3 +84,10 @@ def test_the_loaded_policy_acts_in_the_space_without_the_replay_files(trained):
         assert env.action_space.contains(policy.sample(obs, seed=seed))
         assert np.isfinite(policy.value(obs, action))
         np.testing.assert_equal(policy.act(dict(reversed(obs.items()))), action)
+
+
+def test_the_exported_policy_takes_the_raw_observations(trained):
+    batches = batch_space(trained.env.observation_space, 8)
+    batches.seed(0)
+    obs = batches.sample() | {"altitude": np.linspace((998, 1001), (1002, 999), 8)}
+    assert_export_agrees(trained.loaded, obs)

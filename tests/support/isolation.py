@@ -16,12 +16,16 @@ _SET_FLAGS, _UP_LOOPBACK_RUNNING = 0x8914, 0x49
 
 def isolated(*arguments):
     """The words that run Python with these arguments. Without a namespace, the test skips."""
+    if (unshare := _unshare()) is None:
+        unavailable("no network namespace can be made (unshare -n)")
+    return [*unshare, sys.executable, "-P", __file__, sys.executable, *map(str, arguments)]
+
+
+def unavailable(reason):
+    """The machine lacks something. That skips the test, but in CI it fails."""
     import pytest
 
-    if (unshare := _unshare()) is None:
-        required = os.environ.get("POLYAK_TEST_ISOLATED") == "required"
-        (pytest.fail if required else pytest.skip)("no network namespace can be made (unshare -n)")
-    return [*unshare, sys.executable, "-P", __file__, sys.executable, *map(str, arguments)]
+    (pytest.fail if os.environ.get("POLYAK_TEST_MACHINE") == "required" else pytest.skip)(reason)
 
 
 @functools.cache

@@ -77,13 +77,20 @@ def _exploding(run: Logged) -> str | None:
 
 @_finds(
     "Values are overestimated",
-    "Q promises much more than the policy gets. Use double-dqn, two critics or layer_norm. An "
-    "entropy bonus or shaping is part of Q, and a young run still has its first guess.",
+    "Q promises much more than the policy gets. Use double-dqn, two critics or layer_norm. "
+    "Shaping is part of Q, and a young run still has its first guess.",
 )
 def _overestimated(run: Logged) -> str | None:
     q, real = _lately(run, "eval/q"), _lately(run, "eval/discounted_return")
     size = np.abs(run.values("eval/discounted_return")).max(initial=0)
-    return f"Q is {number(q)}, the return {number(real)}" if q - real > size / 2 > 0 else None
+    excess = q - real - _entropy_bonus(run)
+    return f"Q is {number(q)}, the return {number(real)}" if excess > size / 2 > 0 else None
+
+
+def _entropy_bonus(run: Logged) -> float:
+    """What entropy would add to Q if episodes never ended."""
+    each_step = _lately(run, "train/alpha") * _lately(run, "train/entropy")
+    return each_step / max(1 - run.gamma, 1e-3) if each_step > 0 else 0.0
 
 
 @_finds(

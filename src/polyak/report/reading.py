@@ -45,6 +45,7 @@ class Logged:
     settings: dict[str, str]
     """All that decides what is learnt, but for the seed."""
     seed: str
+    gamma: float
     status: Status
     steps: int
     seconds: float
@@ -97,6 +98,7 @@ def _read(folder: RunFolder) -> Logged:
             algorithm=_printable(record.algorithm),
             settings=_settings(record),
             seed=_printable(record.options["seed"]),
+            gamma=float(record.settings["gamma"]),
             status="diverged" if "diverged" in lines[-1] else _progress(record, steps, seconds),
             steps=steps,
             seconds=seconds,
