@@ -7,7 +7,7 @@ NEWEST ?= .venv-newest
 TESTED := dev,atari,dm-control,minari,mujoco,onnx,optuna,ray,report,robotics,tensorboard,video,wandb
 QUICK := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint quick test-long test-newest learning bench bench-sizes bench-actors
+.PHONY: demo test lint quick test-long test-newest learning reproduce bench bench-sizes bench-actors
 
 demo: $(VENV)/core
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && set -x && \
@@ -41,7 +41,12 @@ test-newest: $(NEWEST)/bin/python
 learning: $(VENV)/dev
 	$(BIN)/pytest checks -s -k "$(K)"
 
-# About two and a half hours. It goes on where it stopped; choose some cells with, say, K=throughput.
+# About two hours. It goes on where it stopped. SEED=1 adds another seed.
+reproduce: $(VENV)/dev
+	$(BIN)/python benchmarks/reproduce.py --seed $(or $(SEED),0)
+	$(BIN)/python benchmarks/tables.py
+
+# About three hours. It goes on where it stopped; choose some cells with, say, K=throughput.
 bench: $(VENV)/simulators $(PEERS)/ready $(PEERS)-rejax/ready
 	$(BIN)/python benchmarks/measure.py --only "$(K)" \
 		--peers $(PEERS)/bin/python --rejax $(PEERS)-rejax/bin/python
@@ -50,6 +55,8 @@ bench: $(VENV)/simulators $(PEERS)/ready $(PEERS)-rejax/ready
 bench-sizes: $(VENV)/dev
 	$(BIN)/python benchmarks/buffer_size.py
 	$(BIN)/python benchmarks/checkpoint_cost.py
+	$(BIN)/python benchmarks/policy_latency.py
+	$(BIN)/python benchmarks/report_cost.py
 
 bench-actors: $(VENV)/dev
 	unshare -rn $(BIN)/python -P tests/support/isolation.py $(BIN)/python benchmarks/actors.py

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 WARM_UP = 1_000
+CHEETAH = "HalfCheetah-v5"
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,14 @@ class Case:
 
 _SMALL = {"hidden": (64, 64), "batch_size": 64, "buffer_size": 100_000}
 CASES = {
-    "sac": Case("sac", "HalfCheetah-v5", ("sb3", "sbx"), 100, 500),
-    "td3": Case("td3", "HalfCheetah-v5", ("sb3", "sbx"), 100, 500),
+    "sac": Case("sac", CHEETAH, ("sb3", "sbx"), 100, 500),
+    "td3": Case("td3", CHEETAH, ("sb3", "sbx"), 100, 500),
     "dqn": Case("dqn", "CartPole-v1", ("sb3", "sbx"), 500, 3_000, **_SMALL),
     "dqn-compiled": Case("dqn", "gymnax:CartPole-v1", ("rejax",), 1_000, 8_000, **_SMALL),
-    "auto": Case("auto", "HalfCheetah-v5", ("sbx",), 1_000, 6_000),
+    "tqc": Case("tqc", CHEETAH, ("sb3-contrib", "sbx"), 100, 400),
+    "crossq": Case("crossq", CHEETAH, ("sb3-contrib", "sbx"), 100, 400),
+    "qr-dqn": Case("qr-dqn", "CartPole-v1", ("sb3-contrib",), 500, 2_000, **_SMALL),
+    "auto": Case("auto", CHEETAH, ("sbx",), 1_000, 6_000),
 }
 
 
@@ -52,7 +56,7 @@ TASKS = {
     "LunarLanderContinuous-v3": Task(120, 200),
     "MountainCarContinuous-v0": Task(120, 90),
     "Hopper-v5": Task(300, 3_000, with_peers=True),
-    "HalfCheetah-v5": Task(300, 7_500, with_peers=True),
+    CHEETAH: Task(300, 7_500, with_peers=True),
     "Walker2d-v5": Task(300, 3_500),
     "Ant-v5": Task(300, 2_500),
     "Reacher-v5": Task(60),
@@ -63,3 +67,21 @@ TASKS = {
 SEEDS = (100, 101, 102)
 """Not used in tuning."""
 EPISODES = 10
+
+TEN_MINUTES = ("sac", "tqc", "droq", "crossq", "td7")
+"""Each gets 600 s of HalfCheetah, with its defaults."""
+
+
+@dataclass(frozen=True)
+class Paper:
+    """A result to reproduce on HalfCheetah, and the returns published for 1,000,000 steps."""
+
+    steps: int
+    target: int
+    published: dict[str, int]
+
+
+PAPERS = {
+    "td3": Paper(1_000_000, 8_000, {"TD3 paper": 9_533, "CleanRL": 9_583}),
+    "sac": Paper(300_000, 6_000, {"Zoo": 9_535, "CleanRL": 9_635, "Tianshou": 12_139}),
+}

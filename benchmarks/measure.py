@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from cases import CASES, SEEDS, TASKS
+from cases import CASES, CHEETAH, SEEDS, TASKS, TEN_MINUTES
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results.json"
@@ -70,6 +70,11 @@ def returns(env, measure, *arguments):
     return cell
 
 
+def ten_minutes(algorithm, seed):
+    cell = ours("returns", CHEETAH, seed, algorithm, 600)
+    return {key: cell[key] for key in ("return", "steps")}
+
+
 def cells(pythons):
     """Each cell's name, and the function that measures it; the first seeds of all tasks first."""
     for name in CASES:
@@ -83,6 +88,8 @@ def cells(pythons):
 
 
 def one_core_cells(pythons, seed):
+    for algorithm in TEN_MINUTES:
+        yield f"{ONE_CORE}/ten-minutes/{algorithm}", partial(ten_minutes, algorithm, seed)
     peer = partial(run, pythons.peers, HERE / "peers.py", "returns")
     for env in (env for env, task in TASKS.items() if task.with_peers):
         jobs = {"polyak-auto": partial(ours, "returns")}

@@ -67,12 +67,12 @@ def update_flops(algorithm, observed, acted):
     )
 
 
-def returns(env, seed):
-    """The final policy of `polyak train auto`, and the training returns on the way."""
+def returns(env, seed, algorithm="auto", seconds=None):
+    """The final policy of `polyak train`, and the training returns on the way."""
     command = [str(Path(sys.executable).with_name("polyak"))]
     with tempfile.TemporaryDirectory() as out:
-        budget = ["--max-seconds", str(TASKS[env].seconds), "--seed", seed, "--out", out]
-        subprocess.run([*command, "train", "auto", env, *budget], check=True, stdout=sys.stderr)
+        budget = ["--max-seconds", seconds or str(TASKS[env].seconds), "--seed", seed, "--out", out]
+        subprocess.run([*command, "train", algorithm, env, *budget], check=True, stdout=sys.stderr)
         played = subprocess.check_output(
             [*command, "eval", out, f"--episodes={EPISODES}", "--json"]
         )

@@ -11,7 +11,8 @@ STARTED = time.time()
 
 
 def package(library):
-    return importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+    modules = {"sb3": "stable_baselines3", "sb3-contrib": "sb3_contrib", "sbx": "sbx"}
+    return importlib.import_module(modules[library])
 
 
 def like_auto(library, env, seed, learning_starts=8_000):
@@ -56,9 +57,12 @@ def at_equal_work(library, case):
     }
     if case.algorithm == "td3":
         settings["action_noise"] = NormalActionNoise([0.0] * 6, [0.1] * 6)
-    if case.algorithm == "dqn":
+    if case.algorithm in ("dqn", "qr-dqn"):
         settings |= {"target_update_interval": 250, "exploration_fraction": 0.5}
-    make = getattr(package(library), case.algorithm.upper())
+    if case.algorithm in ("tqc", "qr-dqn"):
+        settings["policy_kwargs"]["n_quantiles"] = 25
+    name = {"crossq": "CrossQ", "qr-dqn": "QRDQN"}.get(case.algorithm, case.algorithm.upper())
+    make = getattr(package(library), name)
     return make("MlpPolicy", case.env, seed=0, **settings)
 
 

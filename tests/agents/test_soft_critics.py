@@ -86,7 +86,7 @@ def test_dropout_is_off_in_evaluation():
 
 
 def renormalised(w, x, *, training):
-    """A network of one hidden layer, in the warm-up's plain BatchNorm or with running statistics."""
+    """A network of one hidden layer, with plain BatchNorm or with running statistics."""
 
     def norm(name, x):
         stored = w[f"{name}/running/mean"], w[f"{name}/running/variance"]

@@ -24,6 +24,12 @@ def test_a_priority_is_the_error_plus_epsilon_to_the_exponent():
     np.testing.assert_allclose(replay.priorities[:3], [1, 2, 3], rtol=1e-6)
 
 
+def test_errors_under_the_floor_share_its_priority_and_weights_can_be_left_out():
+    replay = with_errors([0.01, -1, 9], exponent=0.5, floor=1.0, weighted=False)
+    np.testing.assert_allclose(replay.priorities[:3], [1, 1, 3], rtol=1e-6)
+    assert (replay.sample()[0].weight == 1).all()
+
+
 def test_the_errors_of_several_critics_are_averaged_by_size():
     assert with_errors([[1, -3], [-4, 4], [0, 1]]).priorities[:3].tolist() == [2, 4, 0.5]
 
