@@ -15,7 +15,7 @@ def masked(name, **settings):
     return learner.given(mask=mask, next_mask=mask[::-1].copy())
 
 
-@pytest.mark.parametrize("clip", [9.0, 0.2])
+@pytest.mark.parametrize("clip", [9.0, 0.05])
 def test_munchausen_adds_its_clipped_log_policy_to_a_soft_target(clip):
     step = masked("munchausen-dqn", alpha=0.4, munchausen_clip=clip).update()
     batch, w = step.batch, step.old("q/target")

@@ -14,9 +14,10 @@ from polyak.cli import export_command
 from polyak.export.model import to_onnx
 from tests.fixtures.shared import ROOT, command
 from tests.inputs.matrix import every_algorithm
-from tests.support.exports import assert_export_agrees
+from tests.support.exports import assert_export_agrees, free_batch_size
 from tests.support.runs import is_continuous, tiny
 
+pytestmark = pytest.mark.filterwarnings("ignore:Nothing will be learnt")
 VECTOR, ROWS = Box(-3, 3, (4,)), 32
 
 
@@ -55,6 +56,7 @@ def masks(*sizes):
     return np.hstack([np.eye(size, dtype=np.int8)[np.arange(ROWS) % size] for size in sizes])
 
 
+@free_batch_size()
 def export(folder, *more):
     result = command("export", folder, "--onnx", folder / "policy.onnx", *more)
     assert result.status == 0, result.err

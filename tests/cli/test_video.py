@@ -18,6 +18,7 @@ from tests.support.envs import Drift
 from tests.support.isolation import isolated, unavailable
 from tests.support.runs import tiny
 
+pytestmark = pytest.mark.filterwarnings("ignore:Nothing will be learnt")
 NO_SCREEN = {k: x for k, x in os.environ.items() if "DISPLAY" not in k and k != "MUJOCO_GL"}
 FADING = f"{__name__}:Fading"
 

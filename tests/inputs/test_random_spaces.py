@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import polyak
 from polyak.export.checking import largest_difference
-from polyak.export.model import to_onnx
+from tests.support.exports import exported
 from tests.support.runs import assert_same_weights, tiny
 
 SHAPES = st.sampled_from([(), (1,), (3,), (2, 3), (5, 4, 3), (1, 6, 7)])
@@ -78,6 +78,6 @@ def test_the_loaded_policy_has_the_spaces_and_the_actions_of_the_trained_one(exa
         assert actions.contains(action)
         np.testing.assert_equal(action, run.policy.act(obs))
         assert np.isfinite(loaded.value(obs, action))
-        assert largest_difference(loaded, to_onnx(loaded)) <= 1e-5
+        assert largest_difference(loaded, exported(loaded)) <= 1e-5
 
     check()

@@ -63,7 +63,7 @@ def test_truncation_drops_the_largest_of_each_row():
 
 
 @pytest.mark.parametrize(
-    ("alpha", "value"), [(0, np.log(3)), (1, np.log(4)), (0.5, np.log(10) / 2)]
+    ("alpha", "value"), [(0.0, np.log(3)), (1.0, np.log(4)), (0.5, np.log(10) / 2)]
 )
 def test_the_soft_maximum_is_over_legal_actions(alpha, value):
     assert_close(losses.soft_max_value(floats([0, np.log(3), 99]), alpha, bools([1, 1, 0])), value)
