@@ -1,15 +1,21 @@
-"""Writes the tables and the plot of docs/performance.md from benchmarks/results.json."""
+"""Writes the tables and the plots of the manual from benchmarks/results.json."""
 
 import re
 from statistics import median
 
-from cases import CASES, SEEDS, TASKS
+from cases import CASES, PAPERS, SEEDS, TASKS, TEN_MINUTES
 from measure import HERE, ONE_CORE, read
 
-PAGE = HERE.parent / "docs" / "performance.md"
-PLOT = PAGE.with_name("returns.svg")
+DOCS = HERE.parent / "docs"
+PAGES = (DOCS / "performance.md", DOCS / "reproduction.md")
 MISSING = "not measured"
-LIBRARIES = {"polyak": "Polyak", "sb3": "SB3", "sbx": "SBX", "rejax": "Rejax"}
+LIBRARIES = {
+    "polyak": "Polyak",
+    "sb3": "SB3",
+    "sb3-contrib": "SB3-Contrib",
+    "sbx": "SBX",
+    "rejax": "Rejax",
+}
 RUNS = {
     "polyak-auto": "Polyak auto",
     "sb3-defaults": "SB3, defaults",
@@ -72,6 +78,31 @@ def auto_rows(results):
         yield row
 
 
+def ten_minute_rows(results):
+    for name in TEN_MINUTES:
+        cell = results.get(f"{ONE_CORE}/ten-minutes/{name}")
+        yield [f"`{name}`", *(f"{cell[key]:,.0f}" for key in ("return", "steps") if cell)]
+
+
+def reproductions(results, name):
+    """The cell of each seed."""
+    prefix = f"papers/{name}/"
+    return {key.removeprefix(prefix): x for key, x in results.items() if key.startswith(prefix)}
+
+
+def paper_rows(results):
+    for name, paper in PAPERS.items():
+        for seed, cell in reproductions(results, name).items():
+            reached = [f"{step:,}" for step, x in cell["curve"] if x >= paper.target]
+            yield [
+                f"`{name}`, seed {seed}",
+                f"{paper.target:,} within {paper.steps:,}",
+                reached[0] if reached else "not reached",
+                f"{cell['return']:,.0f} at {cell['steps']:,}",
+                "; ".join(f"{who} {x:,}" for who, x in paper.published.items()),
+            ]
+
+
 def compared(results):
     """For each task that the peers run, each one's cell or None."""
     envs = [env for env, task in TASKS.items() if task.with_peers]
@@ -96,35 +127,29 @@ def tables(results):
             ["Task", "Seconds", "Target", "Median", "Seeds", "Steps"], auto_rows(results)
         ),
         "peers": table(["Task", *RUNS.values()], beside),
+        "later": table(["Algorithm", "Return", "Steps"], ten_minute_rows(results)),
+        "papers": table(
+            ["Run", "Target", "First met at", "Final policy", "Published, at 1,000,000"],
+            paper_rows(results),
+        ),
     }
 
 
-def page(results):
+def page(path, results):
     """The page, with each table put between the markers that name it."""
     made = tables(results)
     return re.sub(
         r"(?s)(<!-- (\w+) -->\n).*?(<!-- end -->)",
         lambda found: f"{found[1]}{made[found[2]]}\n{found[3]}",
-        PAGE.read_text(encoding="utf-8"),
+        path.read_text(encoding="utf-8"),
     )
 
 
-def plot(results):
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "polyak"})
-    figure, tasks = Figure(figsize=(11, 3.4), layout="constrained"), compared(results)
-    for axes, (env, cells) in zip(figure.subplots(1, len(tasks)), tasks.items(), strict=True):
-        for index, (who, cell) in enumerate(cells.items()):
-            if cell and cell["curve"]:
-                axes.plot(*zip(*cell["curve"], strict=True), f"C{index}", label=RUNS[who])
-        axes.set(title=env, xlabel="seconds", xlim=(0, TASKS[env].seconds))
-    figure.axes[0].set_ylabel("training return")
-    figure.axes[0].legend(fontsize="small")
-    figure.savefig(PLOT, metadata={"Date": None, "Creator": None})
-
-
 if __name__ == "__main__":
-    PAGE.write_text(page(read()), encoding="utf-8")
-    plot(read())
+    import plots
+
+    for path in PAGES:
+        path.write_text(page(path, read()), encoding="utf-8")
+    plots.beside_peers(compared(read()), RUNS, DOCS / "returns.svg")
+    plots.beside_papers({name: reproductions(read(), name) for name in PAPERS}, DOCS / "papers.svg")
+    plots.headline(read()[f"returns/Hopper-v5/{SEEDS[0]}"], DOCS / "hopper.svg")

@@ -6,9 +6,12 @@ import pytest
 
 import polyak
 from polyak.algorithms import REGISTRY
+from polyak.api.config import read_config
+from polyak.api.plan import split_settings
 from polyak.cli.flags import flag
 from polyak.core.code import load_module
 from polyak.core.settings import describe
+from polyak.training.options import Options
 from tests.fixtures.shared import ROOT, command
 
 DOCS = ROOT / "docs"
@@ -24,14 +27,28 @@ def test_the_settings_page_is_current():
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
-    assert [link for link in links if not (ROOT / page).parent.joinpath(link).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)", PAGES[page]):
+        name, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.M)
+            slugs = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+            assert anchor in slugs, link
 
 
 def test_the_performance_tables_are_those_of_the_results_file():
     tables = load_module(str(ROOT / "benchmarks" / "tables.py"))
-    assert PAGES["docs/performance.md"] == tables.page(tables.read()), "run: benchmarks/tables.py"
+    for page in tables.PAGES:
+        expected = tables.page(page, tables.read())
+        assert PAGES[f"docs/{page.name}"] == expected, "run: python benchmarks/tables.py"
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("configs/papers/*")), ids=lambda file: file.stem)
+def test_a_papers_config_file_fits_its_algorithm(file):
+    own, of_run = split_settings(read_config(file), REGISTRY[file.stem])
+    assert polyak.algorithm(file.stem, **own).learning_starts < Options(**of_run).steps
 
 
 def test_every_algorithm_is_on_a_familys_page():
@@ -46,9 +63,7 @@ def test_every_public_name_in_the_manual_exists():
 
 
 def test_the_commands_in_the_manual_use_flags_that_exist():
-    found = re.findall(
-        r"^polyak (train|resume|eval|check|sweep) (\S+)(.*)", "\n".join(PAGES.values()), re.M
-    )
+    found = re.findall(r"^polyak ([a-z]+) (\S+)(.*)", "\n".join(PAGES.values()), re.M)
     assert found
     for name, first, rest in found:
         owner = [first] if name == "train" and first in REGISTRY else []

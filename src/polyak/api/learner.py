@@ -84,9 +84,10 @@ class Learner:
 
     def act(self, obs: Any, *, mask: Any = None, explore: bool = True) -> Any:
         """The action for one observation, or for a batch with one from each environment."""
-        if not explore:
-            return self.policy.act(obs, mask=mask)
         obs, mask, batch = encode_situation(self._pipeline.interface, obs, mask)
+        if not explore:  # not through a new policy, which would copy the weights
+            actions = self._programs.act(self._weights, obs, mask, None)
+            return decode_actions(self._pipeline.interface, actions, batch)
         if (count := math.prod(batch)) != self._count:
             self._carry, self._count, self._ended = None, count, True
         ended = np.broadcast_to(self._ended, count)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -20,6 +20,7 @@ from polyak.envs.presenting import as_in_training
 from polyak.runs.checkpoints import Checkpoints, Manifest
 from polyak.training.options import parse_seed
 from polyak.training.pipeline import Pipeline
+from polyak.training.placement import inline_device
 
 
 class Programs:
@@ -132,6 +133,9 @@ class Policy:
         """A copy of everything learnt, by the names that it has in a checkpoint."""
         return tensors.named(self._programs.pipeline.packer.to_host(self._weights))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
     def __repr__(self) -> str:
         return f"<Policy {self.algorithm.name} after {self.steps:,} steps>"
 
@@ -139,11 +143,17 @@ class Policy:
     def _interface(self) -> Interface:
         return self._programs.pipeline.interface
 
+    @cached_property
+    def _at_hand(self) -> Packed:
+        """The weights where a call needs no other thread, which would be most of its time."""
+        device = inline_device()
+        return jax.device_put(jax.device_get(self._weights), device) if device else self._weights
+
     def _act(self, obs: Any, mask: Any) -> Any:
-        return self._programs.act(self._weights, obs, mask, self._companion)
+        return self._programs.act(self._at_hand, obs, mask, self._companion)
 
     def _act_and_value(self, obs: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
-        action, q = self._programs.act_and_value(self._weights, obs, mask, self._companion)
+        action, q = self._programs.act_and_value(self._at_hand, obs, mask, self._companion)
         return np.asarray(action), np.asarray(q)
 
 
