@@ -26,6 +26,9 @@ class _Recording(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, policy: Policy) -> None:
         super().__init__(env)
         self._interface = policy._interface
+        self._observations: list[Any] = []
+        self._masks: list[Any] = []
+        self._steps: list[tuple] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = checked_reset(self.env, seed)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
@@ -20,8 +21,8 @@ class Offline:
 
 def fitted_to(dataset: Dataset, algorithm: Algorithm) -> Algorithm:
     """The algorithm with no warm-up, and one ring that holds the whole dataset."""
-    sizes = {"buffer_size": max(dataset.steps + dataset.episodes, algorithm.needs().window)}
-    sizes = sizes if hasattr(algorithm, "buffer_size") else {}
+    rows = max(dataset.steps + dataset.episodes, algorithm.needs().window)
+    sizes: dict[str, Any] = {"buffer_size": rows} if hasattr(algorithm, "buffer_size") else {}
     return dataclasses.replace(algorithm, num_envs=1, learning_starts=0, **sizes)
 
 

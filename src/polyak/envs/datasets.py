@@ -96,7 +96,7 @@ class _Reader:
         space = self._interface.action_space
         with self._field("actions"):
             actions = _finite(self._column(self._episode.actions, self._steps))
-            if actions[0].size != np.prod(space.shape):
+            if actions[0].size != np.prod(space.shape or ()):
                 raise EnvError(f"one has shape {actions.shape[1:]}, which does not fit {space}")
             if isinstance(space, Box):
                 shaped = actions.reshape(-1, *space.shape)

@@ -10,7 +10,7 @@ from polyak.core.errors import SettingsError
 from polyak.core.extras import optional
 
 OPSET, _IR_VERSION = 18, 8
-(BATCH,) = export.symbolic_shape("batch")
+BATCH: Any = export.symbolic_shape("batch")[0]
 
 Value: TypeAlias = Any
 """The name of a tensor in the graph, or a constant that is not in it yet."""

@@ -1,6 +1,5 @@
 """A whole policy as ONNX: from the environment's observations to the environment's actions."""
 
-import functools
 from typing import Any
 
 import jax
@@ -44,7 +43,7 @@ def to_onnx(policy: Policy) -> bytes:
 def signature(interface: Interface) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     """The shape and type of one row of each input: the observation's parts, then any other mask."""
     found = {
-        _input_name(part): (part.shape, np.dtype(_space_of(interface, part).dtype))
+        _input_name(part): (part.shape, np.dtype(part.find(interface.observation_space).dtype))
         for part in interface.observations.parts
     }
     if interface.masked and not interface.mask_in_obs:
@@ -55,11 +54,6 @@ def signature(interface: Interface) -> dict[str, tuple[tuple[int, ...], np.dtype
 def _input_name(part: Part) -> str:
     """`obs`, followed by the keys that lead to a part of a nested observation."""
     return f"obs.{part.name}" if part.path else "obs"
-
-
-def _space_of(interface: Interface, part: Part) -> Any:
-    """The space of one frame of a part."""
-    return functools.reduce(lambda space, key: space[key], part.path, interface.observation_space)
 
 
 def _mask(interface: Interface, arrays: tuple[Any, ...]) -> Any:

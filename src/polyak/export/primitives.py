@@ -82,10 +82,15 @@ def _select(g: Graph, e: Any, which: Value, *cases: Value) -> Value:
 
 # Shapes.
 
-RULES |= {
-    "transpose": lambda g, e, x: g.add("Transpose", x, perm=e.params["permutation"]),
-    "concatenate": lambda g, e, *inputs: g.add("Concat", *inputs, axis=e.params["dimension"]),
-}
+
+@_rule("transpose")
+def _transpose(g: Graph, e: Any, x: Value) -> Value:
+    return g.add("Transpose", x, perm=e.params["permutation"])
+
+
+@_rule("concatenate")
+def _concatenate(g: Graph, e: Any, *inputs: Value) -> Value:
+    return g.add("Concat", *inputs, axis=e.params["dimension"])
 
 
 def _reshaped(g: Graph, x: Value, shape: Any) -> Value:

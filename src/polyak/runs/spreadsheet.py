@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?(e[+-]?\d+)?")
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
     """A cell that a spreadsheet would run as a formula gets an apostrophe first."""
     text = io.StringIO()
-    lines = [list(rows[0]), *([row.get(name) for name in rows[0]] for row in rows)]
+    lines: list[list[Any]] = [list(rows[0]), *([row.get(name) for name in rows[0]] for row in rows)]
     csv.writer(text).writerows(map(_inert, line) for line in lines)
     return text.getvalue().encode(errors="replace")
 
