@@ -15,7 +15,8 @@ class PopArt(OnlineQ):
         Q = σ·n + m,  y = r + g·max Q(s', ·)
 
     m and σ follow the targets, the last layer is rescaled so that Q does not change, and n
-    steps towards (y − m)/σ. `popart=True` gives the same to any other Q-learner.
+    steps towards (y − m)/σ. `popart=True` gives the same to the other Q-learners
+    that learn no distribution.
     """
 
     name = "popart"

@@ -39,8 +39,9 @@ class QLambda(EpsilonGreedyQ, ReplayQ):
         super().check()
         if self.online and self.double:
             raise SettingsError("double needs a target network, and online q-lambda has none.")
-        if self.online and self.prioritized:
-            raise SettingsError("prioritized needs replay, and online q-lambda has none.")
+        for name in ("prioritized", "hindsight"):
+            if self.online and getattr(self, name):
+                raise SettingsError(f"{name} needs replay, and online q-lambda has none.")
 
     def needs(self) -> Needs:
         length = self.sequence_length

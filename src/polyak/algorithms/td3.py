@@ -18,4 +18,4 @@ class TD3(Deterministic):
 
     name = "td3"
 
-    learning_starts: int = 10_000  # with 1,000, HalfCheetah learnt to slide on its back
+    learning_starts: int = 10_000  # with 1,000, HalfCheetah learns to slide on its back

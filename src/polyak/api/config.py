@@ -106,3 +106,10 @@ def _refuse_unfit(text: str, path: str) -> None:
             raise SettingsError(
                 f"{path} repeats a list or mapping as *{event.anchor}. Write it out."
             )
+
+
+def as_env_kwargs(value: Any) -> dict[str, Any]:
+    """What a file has under `env_kwargs`, if anything."""
+    if not isinstance(value, dict | None):
+        raise SettingsError("env_kwargs must have a 'key: value' for each argument, indented.")
+    return value or {}

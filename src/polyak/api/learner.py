@@ -56,7 +56,7 @@ class Learner:
         interface = Interface(observation_space, action_space, options)
         chosen = algorithms.algorithm(algorithm, **settings)
         if isinstance(chosen, Auto):
-            chosen = chosen.choose(interface.spec, interface.stored_bytes)
+            chosen = chosen.choose(interface.spec, interface.stored_bytes())
         self._build(chosen, interface, options)
         if self._pipeline.algorithm.source_run() is not None:
             raise SettingsError("A learner that stands alone cannot have a teacher. Use train.")

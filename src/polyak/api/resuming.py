@@ -234,7 +234,7 @@ def _plan(record: Record, options: Options, request: Request, interface: Interfa
 
 
 def _env(record: Record, request: Request, interface: Interface) -> EnvSource | Offline:
-    if not (record.env and stored_envs.is_dataset(record.env)):
+    if not (record.env and stored_envs.was_offline(record.env)):
         return stored_envs.from_record(record.env, request.env, request.env_kwargs)
     name, again = str(record.env.get("name")), request.env
     if again is not None and not (is_dataset(again) and Dataset(again).name == name):

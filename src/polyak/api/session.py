@@ -24,7 +24,7 @@ from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.training.evaluation import Evaluator
 from polyak.training.fed_loop import FedLoop
-from polyak.training.offline_loop import fill
+from polyak.training.filling import fill
 from polyak.training.policy import Programs
 from polyak.training.recorder import Recorder
 from polyak.training.signals import StopSignals

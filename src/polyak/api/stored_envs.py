@@ -25,7 +25,7 @@ def to_record(source: EnvSource | Offline) -> dict[str, Any]:
     }
 
 
-def is_dataset(stored: Mapping[str, Any] | None) -> bool:
+def was_offline(stored: Mapping[str, Any] | None) -> bool:
     """Whether the run learnt offline."""
     return bool(stored and stored.get("is_dataset"))
 
@@ -52,7 +52,7 @@ def from_record(
     needed = stored.get("unstored_kwargs", [])
     if not (isinstance(kept, dict) and isinstance(needed, list)):
         raise RunFolderError(f"The run's record of its {role} is damaged.")
-    if again is None and is_dataset(stored):
+    if again is None and was_offline(stored):
         raise EnvError(f"This run learnt from {name}, so it has no environment. Pass one as --env.")
     if again is None and not can_rebuild(stored):
         raise EnvError(

@@ -49,7 +49,7 @@ def train(
         algorithm: An algorithm object, or its name.
         env: An id, `file.py:Name`, a Gymnasium or vector environment, a gymnax-style one, or a
             function that makes one. JAX environments train inside one compiled program. With a
-            Minari dataset, or `minari:ID`, the run is offline, and a step is one update.
+            Minari dataset, or `minari:ID`, the run is offline, and a step only moves the clock.
         steps: Transitions over all environments. The last round of `num_envs` is completed.
         max_seconds: Time from this call, compilation included.
         seed: The source of all randomness.
@@ -136,7 +136,8 @@ def _resolved(chosen: Algorithm | Auto, find_interface: Callable[[], Interface])
     if not isinstance(chosen, Auto):
         return chosen
     interface = find_interface()
-    return chosen.choose(interface.spec, interface.stored_bytes)
+    hindsight = bool(chosen.overrides.get("hindsight"))
+    return chosen.choose(interface.spec, interface.stored_bytes(hindsight=hindsight))
 
 
 def start(

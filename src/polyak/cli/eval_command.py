@@ -8,7 +8,7 @@ from pathlib import Path
 from polyak.api.loading import evaluate
 from polyak.cli.stored_run import SavedPolicy, stored_run_parser
 from polyak.envs import watching
-from polyak.runs.files import drafted
+from polyak.runs.drafts import drafted
 from polyak.training.options import Options
 
 

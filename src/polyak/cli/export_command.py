@@ -6,7 +6,7 @@ from pathlib import Path
 from polyak.cli.stored_run import SavedPolicy, stored_run_parser
 from polyak.export.checking import BATCHES, largest_difference
 from polyak.export.model import OUTPUT, signature, to_onnx
-from polyak.runs.files import drafted
+from polyak.runs.drafts import drafted
 
 
 def run(arguments: Sequence[str], started: float) -> int:

@@ -11,7 +11,7 @@ from polyak.report import figures, groups, table
 from polyak.report.findings import findings, number
 from polyak.report.page import page
 from polyak.report.reading import read_runs
-from polyak.runs.files import drafted
+from polyak.runs.drafts import drafted
 from polyak.runs.spreadsheet import as_csv
 
 

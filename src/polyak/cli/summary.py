@@ -31,7 +31,7 @@ def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
     evaluate = ["eval", first.path, *(["--checkpoint", "best"] if first.best_policy else [])]
     played = "eval_env" if record.eval_env else "env"
     evaluate += code + _env_flags("env", getattr(record, played), typed.get(played))
-    evaluate += ["--env", "ENV"] if stored_envs.is_dataset(getattr(record, played)) else []
+    evaluate += ["--env", "ENV"] if stored_envs.was_offline(getattr(record, played)) else []
 
     resume: list[Any] = ["resume", folder]
     if not outcome.stopped_by:
@@ -64,7 +64,7 @@ def _code_flags(record: Record, typed: Mapping[str, Any]) -> list[str]:
 
 def _env_flags(name: str, stored: Mapping[str, Any] | None, typed: Any) -> list[str]:
     """What the run folder will not supply of an environment."""
-    if stored is None or stored_envs.is_dataset(stored):
+    if stored is None or stored_envs.was_offline(stored):
         return []
     if not stored_envs.can_rebuild(stored):
         return [flag(name), typed]

@@ -4,21 +4,20 @@ import contextlib
 import dataclasses
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from polyak.algorithms.auto import Auto
 from polyak.api import algorithms, training
-from polyak.api.config import read_config
+from polyak.api.config import as_env_kwargs, read_config
 from polyak.cli.flags import Parser
 from polyak.cli.job import add_job_flags, in_job, without_job_flags
 from polyak.cli.summary import summarise
 from polyak.core.algorithm import Algorithm
-from polyak.core.errors import SettingsError
 from polyak.core.settings import COUNT, Setting, describe
 from polyak.runs.files import explained
+from polyak.runs.folder import folder_name
 from polyak.training.options import Options
 
 _PLUMBING = (
@@ -42,9 +41,7 @@ def _train(arguments: Sequence[str], started: float) -> int:
     assert found is not None
     typed = dict(given)
     config = read_config(given.pop("config")) if "config" in given else {}
-    if not isinstance(stored_kwargs := config.pop("env_kwargs", None) or {}, dict):
-        raise SettingsError("env_kwargs must have a 'key: value' for each argument, indented.")
-    env_kwargs = stored_kwargs | given.pop("env_kwargs", {})
+    env_kwargs = as_env_kwargs(config.pop("env_kwargs", None) or {}) | given.pop("env_kwargs", {})
     name, env = given.pop("algorithm"), given.pop("env")
     settings = config | given
     plumbing: dict[str, Any] = {s.name: s.parse(settings.pop(s.name, None)) for s in _PLUMBING}
@@ -90,7 +87,7 @@ def _folder(given: str | None, name: str) -> Iterator[Path]:
     if given is not None:
         yield Path(given).expanduser()
         return
-    name = re.sub(r"[^\w.-]+", "-", name)
+    name = folder_name(name)
     for number in itertools.count(1):
         path = Path("runs", name + (f"-{number}" if number > 1 else ""))
         with explained("create", path), contextlib.suppress(FileExistsError):

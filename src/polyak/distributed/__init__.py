@@ -1,1 +1,1 @@
-"""Many devices, many processes and remote actors. A run on one device imports none of this."""
+"""Many devices, many processes and remote actors. A run that uses none never imports this."""

@@ -59,8 +59,7 @@ def together(work: Callable[[], Result]) -> Result:
 
 def announce(build: Callable[[], "Mirror"]) -> None:
     """Have each follower call `build`, and from then on make its calls through the result."""
-    if jax.process_count() > 1:
-        _exchange(("build", build))
+    _exchange(("build", build))
 
 
 class Mirror:

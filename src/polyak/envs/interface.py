@@ -61,11 +61,10 @@ class Interface:
         """Whether replay should store each frame once. Plain vectors are quicker read in pairs."""
         return self.stacker.depth > 1 or bool(self.spec.images)
 
-    @property
-    def stored_bytes(self) -> int:
-        """What replay takes for one step's observations."""
+    def stored_bytes(self, *, hindsight: bool = False) -> int:
+        """What replay takes for one step's observations. Hindsight's rows share no frames."""
         frame = sum(math.prod(part.shape) * part.dtype.itemsize for part in self.frames.parts)
-        return frame if self.is_bulky else 2 * frame
+        return frame if self.is_bulky and not hindsight else 2 * self.stacker.depth * frame
 
     @property
     def action_dtype(self) -> type:

@@ -87,10 +87,9 @@ class Critics(eqx.Module):
         index: int,
         obs: Inputs,
         action: Float[Array, "batch *samples action"],
-        key: TrainingKey = None,
     ) -> Float[Array, "batch *samples"]:
         """One critic's estimate, at the cost of one."""
-        return self.members[index](beside(self.encoder(obs), action), key)[..., 0]
+        return self.members[index](beside(self.encoder(obs), action), None)[..., 0]
 
 
 def beside(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polyak.core.convert import show
 from polyak.report.groups import EVALUATION, TRAINING
 from polyak.report.reading import Logged
 
@@ -78,7 +79,7 @@ def _exploding(run: Logged) -> str | None:
 @_finds(
     "Values are overestimated",
     "Q promises much more than the policy gets. Use double-dqn, two critics or layer_norm. "
-    "Shaping is part of Q, and a young run still has its first guess.",
+    "Any bonus is part of Q, and a young run still has its first guess.",
 )
 def _overestimated(run: Logged) -> str | None:
     q, real = _lately(run, "eval/q"), _lately(run, "eval/discounted_return")
@@ -90,7 +91,8 @@ def _overestimated(run: Logged) -> str | None:
 def _entropy_bonus(run: Logged) -> float:
     """What entropy would add to Q if episodes never ended."""
     each_step = _lately(run, "train/alpha") * _lately(run, "train/entropy")
-    return each_step / max(1 - run.gamma, 1e-3) if each_step > 0 else 0.0
+    in_the_units_of_q = run.settings.get("normalize_rewards") != show(True)
+    return each_step / max(1 - run.gamma, 1e-3) if each_step > 0 and in_the_units_of_q else 0.0
 
 
 @_finds(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from polyak.core.errors import RunFolderError, SettingsError
+from polyak.core.errors import RunFolderError
 
 FORMAT = 1
 LARGEST_JSON_BYTES = 16 * 2**20
@@ -103,24 +103,6 @@ def explained(verb: str, path: Path) -> Iterator[None]:
     except OSError as error:
         kept = " Earlier checkpoints are untouched." if verb == "write" else ""
         raise RunFolderError(f"Cannot {verb} {path}: {error.strerror}.{kept}") from error
-
-
-@contextlib.contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """For a file outside a run: a place to write it, from which it moves only if all goes well."""
-    if path.is_dir():
-        raise SettingsError(f"Cannot write {path}: it is a folder.")
-    draft = path.with_name(path.name + PARTIAL)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-    except OSError as error:
-        raise SettingsError(f"Cannot write {path}: {error.strerror}.") from None
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _sync_folder(folder: Path) -> None:

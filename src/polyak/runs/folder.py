@@ -11,6 +11,7 @@ import filelock
 from polyak.core.errors import RunFolderError
 from polyak.runs.checkpoints import Checkpoints, Manifest
 from polyak.runs.files import Files, explained
+from polyak.runs.metrics import NAME as LOG
 from polyak.runs.metrics import MetricsLog
 from polyak.runs.record import Record
 
@@ -18,6 +19,11 @@ RECORD = "run.json"
 
 _LOCK = ".lock"
 _FIRST_WEIGHTS = re.compile(r"(initial\.json|weights-0-\w{8}\.safetensors)(\.partial)?")
+
+
+def folder_name(text: str) -> str:
+    """Text such as an environment's id, made fit to name a folder."""
+    return re.sub(r"[^\w.-]+", "-", text)
 
 
 class RunFolder:
@@ -48,7 +54,7 @@ class RunFolder:
             )
         if self.path.exists() and not self.path.is_dir():
             raise RunFolderError(f"{self.path} is a file, and a run needs a folder.")
-        for name in ("checkpoints", "replay", "metrics.jsonl"):
+        for name in ("checkpoints", "replay", LOG):
             if (self.path / name).exists() and not (name == "checkpoints" and self._never_began()):
                 raise RunFolderError(f"{self.path / name} is in the way. Choose another folder.")
 

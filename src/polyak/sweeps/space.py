@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from polyak.api import algorithms
-from polyak.api.config import setting_name, typed
+from polyak.api.config import as_env_kwargs, setting_name, typed
 from polyak.api.training import new_plan
 from polyak.core.errors import SettingsError
 from polyak.core.settings import COUNT, Setting, describe, refuse_unknown
@@ -111,10 +111,8 @@ def arguments(values: Values) -> tuple[Values, Values]:
             raise SettingsError(f"{name} must be one name. For several, list them under grid.")
     for name in ("eval_env", "init_from"):
         given[name] = Setting(name, str | None, None).parse(given[name])
-    if not isinstance(given["env_kwargs"], dict | None):
-        raise SettingsError("env_kwargs must have a 'key: value' for each argument, indented.")
     of_env = {n.removeprefix(OF_ENV): typed(x) for n, x in values.items() if n.startswith(OF_ENV)}
-    given["env_kwargs"] = (given["env_kwargs"] or {}) | of_env
+    given["env_kwargs"] = as_env_kwargs(given["env_kwargs"]) | of_env
     return given, {n: x for n, x in values.items() if n not in given and not n.startswith(OF_ENV)}
 
 

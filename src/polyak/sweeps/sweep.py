@@ -5,7 +5,6 @@ what it still asks for is kept, and what is new gets a folder of its own.
 """
 
 import math
-import re
 import statistics
 from collections import deque
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from concurrent import futures
 from dataclasses import dataclass, field
 from typing import Any
 
-from polyak.runs.folder import RunFolder
+from polyak.runs.folder import RunFolder, folder_name
 from polyak.sweeps import search
 from polyak.sweeps.pools import Pool
 from polyak.sweeps.space import Space, Values, digest
@@ -105,7 +104,7 @@ class Sweep:
     def _candidate(self, varied: Values) -> Candidate:
         values = self._space.fixed | varied
         words = "-".join(str(values[name]).rpartition(":")[2] for name in ("algorithm", "env"))
-        name = re.sub(r"[^\w.-]+", "-", words) + f"-{digest(values)}"
+        name = folder_name(words) + f"-{digest(values)}"
         parent = self._folder.files.root / name
         trials = [Trial(str(parent / f"seed-{s}"), values, s) for s in self._space.seeds]
         return Candidate(varied, name, trials)

@@ -1,1 +1,1 @@
-"""The host loop, the compiled loop, what they share, evaluation and callbacks."""
+"""The loops, what they share, evaluation and callbacks."""

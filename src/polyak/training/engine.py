@@ -67,8 +67,8 @@ class Engine:
         interface, needs = pipeline.interface, self.algorithm.needs()
         self._stacker = interface.stacker
         # Hindsight's rows are stored one by one, so they have no neighbours to share frames with.
-        shares_frames = interface.is_bulky and needs.batch_size and not needs.hindsight
-        frames = Frames(self._stacker.depth) if shares_frames else None
+        self.shares_frames = bool(interface.is_bulky and needs.batch_size and not needs.hindsight)
+        frames = Frames(self._stacker.depth) if self.shares_frames else None
         self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
         self.behaviour = Behaviour(pipeline, self.envs, warm_up)
         self._update = jax.jit(pipeline.update)  # so that it is traced only once

@@ -1,4 +1,4 @@
-"""What both loops share: a run's state on the device, and the programs that advance it."""
+"""What the loops share: a run's state on the device, and the programs that advance it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

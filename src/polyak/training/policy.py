@@ -11,6 +11,7 @@ from gymnasium import Env, spaces
 from gymnasium.vector.utils import batch_space
 
 from polyak.core import keys, tensors
+from polyak.core.agent import Carry
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import EnvError, SettingsError, suggest
 from polyak.core.packing import Packed
@@ -40,10 +41,13 @@ class Programs:
             return action, pipeline.value(unpack(weights), obs, action)
 
         @jax.jit
-        def sample(weights: Packed, obs: Any, mask: Any, root: Any, clock: Clock) -> Any:
+        def sample(
+            weights: Packed, obs: Any, mask: Any, root: Any, carry: Carry, clock: Clock
+        ) -> Any:
             episode_key, key = jax.random.split(keys.derive(root, keys.Stream.SAMPLE))
-            carry = pipeline.agent.start_episodes(episode_key, len(jax.tree.leaves(obs)[0]))
-            return pipeline.explore(unpack(weights), key, obs, mask, carry, clock)[0]
+            if carry is None:
+                carry = pipeline.agent.start_episodes(episode_key, len(jax.tree.leaves(obs)[0]))
+            return pipeline.explore(unpack(weights), key, obs, mask, carry, clock)
 
         @jax.jit
         def value(weights: Packed, obs: Any, action: Any) -> Any:
@@ -98,11 +102,8 @@ class Policy:
 
     def sample(self, obs: Any, *, seed: int | None = None, mask: Any = None) -> Any:
         """A draw from the exploring policy, as at the start of an episode."""
-        obs, mask, batch = encode_situation(self._interface, obs, mask)
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else parse_seed(seed)
-        clock: Any = Clock(*np.array([self.steps, self.updates], np.int32))
-        actions = self._programs.sample(self._weights, obs, mask, keys.root(seed), clock)
-        return decode_actions(self._interface, actions, batch)
+        return self._explore(obs, mask, seed, carry=None)[0]
 
     def value(self, obs: Any, action: Any) -> Any:
         """The learnt Q(s, a) in the reward's units, averaged over critics, heads or branches."""
@@ -151,6 +152,14 @@ class Policy:
 
     def _act(self, obs: Any, mask: Any) -> Any:
         return self._programs.act(self._at_hand, obs, mask, self._companion)
+
+    def _explore(self, obs: Any, mask: Any, seed: int, carry: Carry) -> tuple[Any, Carry]:
+        """`sample` in the course of an episode. A carry of None begins one."""
+        obs, mask, batch = encode_situation(self._interface, obs, mask)
+        clock: Any = Clock(*np.array([self.steps, self.updates], np.int32))
+        root = keys.root(seed)
+        actions, carry = self._programs.sample(self._weights, obs, mask, root, carry, clock)
+        return decode_actions(self._interface, actions, batch), carry
 
     def _act_and_value(self, obs: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
         action, q = self._programs.act_and_value(self._at_hand, obs, mask, self._companion)

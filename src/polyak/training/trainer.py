@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 from polyak.core.errors import DivergenceError, RunFolderError
 from polyak.core.types import Batch, Metrics
@@ -17,8 +17,6 @@ from polyak.training.recorder import Recorder
 from polyak.training.schedule import is_due, next_due
 from polyak.training.signals import StopSignals
 from polyak.training.stopwatch import Task
-
-Ending = Literal["steps", "time", "callback", "signal"]
 
 _SLICE_SECONDS = 0.2  # how long a signal, the deadline or the progress bar may have to wait
 _FREE_EVAL_SECONDS = 1.0  # so that a short run is evaluated at all
@@ -50,12 +48,11 @@ class Trainer:
         self._durations = {"evaluation": 0.0, "saving": 0.0}
         self._saved_at = time.monotonic()
 
-    def run(self, deadline: float, show: Callable[[], None]) -> Ending:
+    def run(self, deadline: float, show: Callable[[], None]) -> None:
         """Train until the budget is spent or something asks to stop. It ends saved."""
         self._deadline = deadline
-        if ending := self._ending():
-            return ending
-        while True:
+        ending = self._should_end()
+        while not ending:
             before = self._loop.steps
             try:
                 episodes = self._advance()
@@ -67,8 +64,6 @@ class Trainer:
                     recorder.note_divergence()
                 raise
             show()
-            if ending:
-                return ending
 
     def save(self, *, quietly: bool = False) -> None:
         """Write a checkpoint of every seed, and unless `quietly` tell the callbacks."""
@@ -122,13 +117,13 @@ class Trainer:
             for episode in own:
                 recorder.add_episode(episode)
 
-    def _attend(self, before: int) -> Ending | None:
-        """Do what has fallen due, and all that is left to do if the run ends here."""
+    def _attend(self, before: int) -> bool:
+        """Do what has fallen due, and all that is left to do if the run ends here. Says if so."""
         options, steps = self._options, self._loop.steps
         summarised = is_due(options.log_every, before, steps)
         evaluated = is_due(self._eval_every, before, steps) and self._can_afford_evaluation()
         self._report(summarise=summarised, evaluate=evaluated)
-        if ending := self._ending():
+        if ending := self._should_end():
             self._report(summarise=not summarised, evaluate=not evaluated)
         for recorder in self._recorders:
             recorder.flush()
@@ -138,7 +133,7 @@ class Trainer:
             due = is_due(options.checkpoint_every, before, steps)
         if due or ending:
             self.save()
-            ending = ending or self._ending()
+            ending = ending or self._should_end()
         return ending
 
     def _report(self, *, summarise: bool, evaluate: bool) -> None:
@@ -164,16 +159,14 @@ class Trainer:
         allowed = _FREE_EVAL_SECONDS + AUTOMATIC_EVAL_SHARE * sum(seconds.values())
         return self._options.eval_every != "auto" or seconds["evaluation"] <= allowed
 
-    def _ending(self) -> Ending | None:
-        if self._signals.received:
-            return "signal"
-        if self._loop.steps >= self._budget:
-            return "steps"
-        if any(recorder.stop_requested for recorder in self._recorders):
-            return "callback"
-        # Leave time for the last evaluation and checkpoint.
-        reserve = sum(self._durations.values())
-        return "time" if time.monotonic() + reserve >= self._deadline else None
+    def _should_end(self) -> bool:
+        reserve = sum(self._durations.values())  # for the last evaluation and checkpoint
+        return (
+            bool(self._signals.received)
+            or self._loop.steps >= self._budget
+            or any(recorder.stop_requested for recorder in self._recorders)
+            or time.monotonic() + reserve >= self._deadline
+        )
 
     def _must_stop(self) -> bool:
         return bool(self._signals.received) or time.monotonic() > self._deadline + _GRACE_SECONDS

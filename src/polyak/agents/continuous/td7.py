@@ -22,7 +22,7 @@ class TD7State(ActorCriticState):
     older: Embedder = stored("older_embedder")
     """What fed them when their own targets were copied."""
     seen: Float[Array, "2"] = stored("target_range")
-    """The least and the greatest target so far."""
+    """The least and the greatest target so far. It starts as an empty range that is finite."""
     bounds: Float[Array, "2"] = stored("value_bounds")
     """`seen` as of the last copy."""
 
@@ -46,7 +46,7 @@ class TD7Agent(TD3Agent):
             critics=parts.critic_optimizer.init(critics, target=True),
             embedder=parts.critic_optimizer.init(embedder, target=True),
             older=embedder,
-            seen=jnp.zeros(2, jnp.float32),
+            seen=jnp.array([1e38, -1e38], jnp.float32),
             bounds=jnp.zeros(2, jnp.float32),
         )
 

@@ -1,0 +1,26 @@
+"""Files that a command writes outside a run folder. They appear whole or not at all."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from polyak.core.errors import SettingsError
+from polyak.runs.files import PARTIAL
+
+
+@contextlib.contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A place to write the file, from which it moves only if all goes well."""
+    if path.is_dir():
+        raise SettingsError(f"Cannot write {path}: it is a folder.")
+    draft = path.with_name(path.name + PARTIAL)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+    except OSError as error:
+        raise SettingsError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
