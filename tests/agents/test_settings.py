@@ -52,6 +52,7 @@ def function(*arguments):
         ("tandem", {"shaping": "constant", "passive_loss": "monte-carlo"}, "single steps"),
         ("q-lambda", {"online": True, "double": True}, "needs a target network"),
         ("q-lambda", {"online": True, "prioritized": True}, "needs replay"),
+        ("q-lambda", {"online": True, "hindsight": "final"}, "needs replay"),
         ("q-learning", {"prioritized": True}, "no setting 'prioritized'"),
         ("monte-carlo", {"n_step": 3}, "no setting 'n_step'"),
         ("sac", {"dueling": True}, "no setting 'dueling'"),

@@ -36,7 +36,7 @@ def test_each_kind_of_action_has_its_recipe_and_takes_overrides(actions, expecte
 @pytest.mark.parametrize(("dtype", "frame_stack"), [(np.uint8, 1), (np.uint8, 4), (np.float32, 1)])
 def test_large_observations_get_a_buffer_that_a_laptop_can_hold(dtype, frame_stack):
     found = interface(Box(0, 255, (96, 96, 3), dtype), frame_stack=frame_stack)
-    rows = polyak.Auto().choose(found.spec, found.stored_bytes).buffer_size
+    rows = polyak.Auto().choose(found.spec, found.stored_bytes()).buffer_size
     assert 1.9e9 < rows * np.zeros((96, 96, 3), dtype).nbytes <= 2e9
 
 

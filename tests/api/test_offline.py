@@ -164,6 +164,15 @@ def test_collect_records_what_the_environment_saw_and_never_overwrites(tmp_path)
         np.testing.assert_equal(recorded, list(map(np.array, rest)))
 
 
+def test_collected_noise_is_correlated_within_an_episode_as_in_training(tmp_path):
+    algorithm = tiny("td3", noise="ornstein-uhlenbeck", noise_std=0.01)
+    run = polyak.train(algorithm, "Pendulum-v1", steps=20, out=tmp_path / "run", eval_every=0)
+    assert command("collect", run.path, "--dataset=ou-v0", "--steps=1", "--explore").status == 0
+    (episode,) = minari.load_dataset("ou-v0")
+    noise = (episode.actions - run.policy.act(episode.observations[:-1]))[:, 0]
+    assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(1 - 0.15, abs=0.15)
+
+
 def test_collected_masks_reach_an_offline_learner(tmp_path):
     run = polyak.train(tiny("dqn"), "Taxi-v4", steps=20, out=tmp_path / "taxi", eval_every=0)
     assert "minari:polyak/taxi-v0" in command("collect", run.path, "--steps=1", "--explore").out
