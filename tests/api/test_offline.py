@@ -3,13 +3,14 @@
 import shutil
 import warnings
 
+import gymnasium
 import minari
 import numpy as np
 import pytest
 from minari.data_collector import EpisodeBuffer
 
 import polyak
-from tests.fixtures.shared import DRIFT, command, flags, no_warnings
+from tests.fixtures.shared import DRIFT, FRAGILE, command, flags, no_warnings
 from tests.inputs.matrix import eager, every_algorithm
 from tests.support.envs import Count, Drift, Latch
 from tests.support.jax_envs import JaxDrift
@@ -162,6 +163,29 @@ def test_collect_records_what_the_environment_saw_and_never_overwrites(tmp_path)
         recorded = [episode.rewards, episode.terminations, episode.truncations]
         np.testing.assert_equal(episode.observations, [first, *obs])
         np.testing.assert_equal(recorded, list(map(np.array, rest)))
+
+
+def test_an_error_keeps_the_episodes_so_far(tmp_path):
+    run = polyak.train(tiny("dqn"), DRIFT, steps=20, out=tmp_path / "run", eval_every=0)
+    broken = ["--env", FRAGILE, "--env-kwargs", "fault=crash", "at=22"]
+    with pytest.raises(ZeroDivisionError):
+        command("collect", run.path, "--dataset=some-v0", *broken)
+    assert 21 - Drift().limit < minari.load_dataset("some-v0").total_steps <= 21
+
+
+def test_an_id_that_is_registered_with_a_function_can_be_collected(tmp_path, monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Made-v0", lambda: Drift())
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    run = polyak.train(tiny("dqn"), spec.id, steps=20, out=tmp_path / "run", eval_every=0)
+    assert command("collect", run.path, "--dataset=made-v0", "--episodes=2").status == 0
+    assert minari.load_dataset("made-v0").total_episodes == 2
+
+
+def test_env_kwargs_go_to_an_offline_runs_eval_env():
+    logged(Drift())
+    judge = {"eval_env": Drift, "env_kwargs": {"limit": 1}}
+    run = polyak.train(tiny("dqn"), "minari:logged-v0", steps=5, **judge)
+    assert run.metrics[-1]["eval/length"] == 1
 
 
 def test_collected_noise_is_correlated_within_an_episode_as_in_training(tmp_path):

@@ -9,7 +9,17 @@ import pytest
 from PIL import Image
 
 import polyak
-from tests.fixtures.shared import DRIFT, FRAGILE, SCHEDULE, command, contents, python, small_dqn
+from polyak.runs.folder import RunFolder
+from tests.fixtures.shared import (
+    DRIFT,
+    FRAGILE,
+    SCHEDULE,
+    command,
+    contents,
+    editing,
+    python,
+    small_dqn,
+)
 from tests.report.folders import RISING, write_group, write_run
 
 
@@ -42,6 +52,18 @@ def test_runs_are_grouped_by_environment_and_by_the_settings_that_differ(tmp_pat
     assert [float(row["iqm"]) for row in rows] == [5, 70, 50, 7]
     assert [(row["low"], row["high"]) for row in rows[2:]] == [("0.0", "120.0"), ("", "")]
     assert "Too few seeds: 1 to 4 in a group" in result.out
+
+
+def test_other_spaces_an_edited_environment_and_a_warm_start_are_told_apart(tmp_path):
+    for name, spaces, code in [("a", 1, "x"), ("b", 1, "y"), ("c", 2, "x")]:
+        with editing(write_run(tmp_path / name, env="<lambda>") / "run.json") as record:
+            record["interface"], record["env"]["sha256"] = {"size": spaces}, code
+    RunFolder(tmp_path / "b").checkpoints.save_weights("initial", {}, steps=0, updates=0)
+    rows, result = table(".")
+    found = {row["runs"]: (row["environment"], row["settings"]) for row in rows}
+    assert found["a"][0] == found["b"][0] != found["c"][0]
+    assert [found[name][1] for name in "abc"] == ["init_from=off", "init_from=on", ""]
+    assert result.out.count("The environment's file differs") == 1
 
 
 def test_ten_seeds_are_enough_and_a_folder_named_twice_counts_once(tmp_path):

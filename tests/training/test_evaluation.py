@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import polyak
 from tests.envs.scripted import Scripted
-from tests.support.envs import Drift
+from tests.support.envs import Count, Drift, Latch
 from tests.support.jax_envs import JaxDrift, JaxLatch
 from tests.support.runs import assert_same_weights, tiny
 
@@ -80,3 +80,16 @@ def test_the_seed_chooses_the_episodes():
         one, again, other = (polyak.evaluate(policy, env, seed=s).returns for s in (0, 0, 1))
         assert one == again
         assert len(np.unique(one + other)) == 20
+
+
+@pytest.mark.parametrize("env", [Count, Latch, JaxLatch])
+def test_q_is_logged_beside_the_discounted_return_of_the_same_steps(env):
+    run = polyak.train(tiny("dqn"), env, steps=13, eval_every=13, eval_episodes=2)
+
+    def q(obs):
+        return run.policy.value(obs, run.policy.act(obs))
+
+    cut = env is not Count  # Latch pays 0, and its second step meets the time limit
+    expected = (q(Latch.A) - 0.9 * q(Latch.B), 0) if cut else (q([0]), 1 + 0.9 + 0.81)
+    line = run.metrics[-1]
+    assert (line["eval/q"], line["eval/discounted_return"]) == pytest.approx(expected, abs=1e-5)

@@ -65,6 +65,28 @@ def test_without_compute_terminated_the_real_episodes_show_that_a_goal_ends_them
     assert set(zip(reward, discount, strict=True)) == {(0, 0), (-1, np.float32(0.9))}
 
 
+class Crashes(March):
+    def step(self, action):
+        obs, *rest = super().step(action)
+        return obs | {"achieved_goal": np.float32([np.nan])} if self.time == 4 else obs, *rest
+
+
+class Succeeds(March):
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"is_success": self.time == 4}
+
+
+def test_a_terminal_nan_is_no_goal():
+    rows = drawn_rows(Crashes, "final", env_kwargs={"falls": True})
+    assert {r for r in rows if r[1] != 9} == {row(position, 3) for position in range(3)}
+
+
+def test_a_success_that_a_dense_reward_cannot_show_is_warned_of():
+    with pytest.warns(polyak.PolyakWarning, match="Give the environment compute_terminated"):
+        drawn_rows(Succeeds, "final", steps=13, env_kwargs={"falls": True})
+
+
 def test_an_n_step_window_never_joins_two_goals():
     rows = drawn_rows(March, "future", n_step=2)
     for position, goal, reward, discount in rows:

@@ -69,7 +69,7 @@ def write(name: str, episodes: list[Any], env: gymnasium.Env, *, by_id: bool, ab
             optional("minari", "minari").create_dataset_from_buffers(
                 name,
                 episodes,
-                env if by_id else None,
+                env if by_id and _has_plain_spec(env) else None,
                 observation_space=env.observation_space,
                 action_space=env.action_space,
                 description=about,
@@ -78,3 +78,11 @@ def write(name: str, episodes: list[Any], env: gymnasium.Env, *, by_id: bool, ab
     except BaseException:
         shutil.rmtree(storage_folder(name), ignore_errors=True)
         raise
+
+
+def _has_plain_spec(env: gymnasium.Env) -> bool:
+    """Minari stores it as JSON, which an id that is registered with a function cannot be."""
+    try:
+        return env.spec is not None and bool(env.spec.to_json())
+    except (TypeError, ValueError):
+        return False

@@ -108,9 +108,11 @@ def new_plan(
     chosen = algorithms.algorithm(found, **own)
     source: EnvSource | Offline
     dataset: Dataset | None
+    judge = None if eval_env is None else EnvSource(eval_env)
     if is_dataset(env):
-        if env_kwargs:
-            raise SettingsError("env_kwargs cannot apply to a dataset.")
+        if env_kwargs and judge is None:
+            raise SettingsError("env_kwargs cannot apply to a dataset, and there is no eval_env.")
+        judge = judge and judge.with_kwargs(env_kwargs)
         options, data = Options(**of_run), Dataset(env)
         source, dataset = Offline(data.name, data.interface(options)), data
         chosen = fitted_to(data, _resolved(chosen, lambda: data.interface(options)))
@@ -125,7 +127,7 @@ def new_plan(
         chosen_by_auto=isinstance(found, Auto),
         options=options,
         env=source,
-        eval_env=None if eval_env is None else EnvSource(eval_env),
+        eval_env=judge,
         callbacks=as_callbacks(callbacks),
         progress=progress,
         started=started,

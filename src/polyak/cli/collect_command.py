@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 from collections.abc import Sequence
+from functools import partial
 
 from polyak.api import collecting
 from polyak.cli.stored_run import SavedPolicy, stored_run_parser
@@ -22,30 +23,33 @@ _FLAGS = (
 
 
 def run(arguments: Sequence[str], started: float) -> int:
-    """Record a saved policy. Ctrl-C keeps the episodes so far."""
+    """Record a saved policy. Ctrl-C and errors keep the episodes so far."""
     parser = stored_run_parser("collect", "Record a saved policy's episodes as a Minari dataset.")
     parser.add_settings("the dataset", _FLAGS, defaults=False)
     saved = SavedPolicy(parser, arguments)
     name, count, most, explore, seed = (s.parse(saved.given.get(s.name, s.default)) for s in _FLAGS)
-    name, source = collecting.free_id(name, saved.folder.path.resolve().name), saved.env()
-    count = count or (None if most else _EPISODES)
+    free_id = partial(collecting.free_id, name, saved.folder.path.resolve().name)
+    free_id()  # so that a bad one is refused before anything is played
+    source, count = saved.env(), count or (None if most else _EPISODES)
+    how = "exploring" if explore else "deterministic"
+    about = f"The {how} policy of {saved.policy.algorithm.name} on {source.name}, from {saved}."
 
     episodes, steps = [], 0
     with contextlib.ExitStack() as stack, StopSignals() as signals:
         env, limit = source.make(stack), saved.options.eval_max_steps
-        for episode in collecting.play(
-            saved.policy, env, seed=seed, explore=explore, max_steps=limit
-        ):
-            episodes.append(episode)
-            steps += len(episode.rewards)
-            if len(episodes) == count or (most and steps >= most) or signals.received:
-                break
-        how = "exploring" if explore else "deterministic"
-        about = f"The {how} policy of {saved.policy.algorithm.name} on {source.name}, from {saved}."
-        collecting.write(name, episodes, env, by_id=source.is_id, about=about)
-
-    mean = statistics.fmean(episode.rewards.sum() for episode in episodes)
-    print(about)
-    print(f"{len(episodes):,} episodes and {steps:,} steps, with a mean return of {mean:,.1f}.")
-    print(f"Saved in {storage_folder(name)}. Train on it as minari:{name}")
+        played = collecting.play(saved.policy, env, seed=seed, explore=explore, max_steps=limit)
+        try:
+            for episode in played:
+                episodes.append(episode)
+                steps += len(episode.rewards)
+                if len(episodes) == count or (most and steps >= most) or signals.received:
+                    break
+        finally:
+            if episodes:
+                name = free_id()
+                collecting.write(name, episodes, env, by_id=source.is_id, about=about)
+                mean = statistics.fmean(episode.rewards.sum() for episode in episodes)
+                print(about)
+                print(f"{len(episodes):,} episodes and {steps:,} steps; mean return {mean:,.1f}.")
+                print(f"Saved in {storage_folder(name)}. Train on it as minari:{name}")
     return 128 + signals.received if signals.received else 0

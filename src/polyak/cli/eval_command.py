@@ -23,6 +23,8 @@ def run(arguments: Sequence[str], started: float) -> int:
     seen.add_argument("--video", metavar="FILE", help="Film them, as .mp4 or .gif.")
     seen.add_argument("--render", action="store_true", help="Show them in a window.")
     saved = SavedPolicy(parser, arguments)
+    if "video" in saved.given:
+        watching.choose_renderer()
     given, source = saved.given, saved.env()
 
     with contextlib.ExitStack() as stack:

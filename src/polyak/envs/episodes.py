@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,16 @@ class Episode:
     """Whether it was cut short by a step with NaN or infinity, under `on_nan="drop"`."""
 
 
-Trail = list[tuple[float, dict[str, Any]]]
-"""The reward and the `info` of each step of an episode."""
+class Footprint(NamedTuple):
+    """What replay does not keep of a step."""
+
+    reward: float
+    info: dict[str, Any]
+    cleared: bool
+    """Whether it led to a terminal observation with NaN, which replay holds as 0."""
+
+
+Trail = list[Footprint]
 
 
 class Trails:
@@ -33,10 +41,10 @@ class Trails:
         self._open: dict[int, Trail] = {}
         self._finished: list[tuple[int, Trail]] = []
 
-    def note(self, env: int, reward: float, info: Mapping[str, Any]) -> None:
+    def note(self, env: int, reward: float, info: Mapping[str, Any], *, cleared: bool) -> None:
         """Add a step. Arrays are copied, since an environment may reuse them."""
         kept = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in info.items()}
-        self._open.setdefault(env, []).append((reward, kept))
+        self._open.setdefault(env, []).append(Footprint(reward, kept, cleared))
 
     def close(self, env: int) -> None:
         """End an environment's episode."""

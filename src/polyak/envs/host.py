@@ -68,7 +68,7 @@ class HostEnvs(ABC):
 
     def _tally(self, env: int, reward: float, info: Info) -> None:
         if self.trails:
-            self.trails.note(env, reward, info)
+            self.trails.note(env, reward, info, cleared=env in self.inbox.cleared)
         self._returns[env] += reward
         self._lengths[env] += 1
         self.steps += 1

@@ -38,6 +38,8 @@ class Inbox:
         self.packed = self.packer.pack(template, np)
         self.step = self.packer.unpack(self.packed)
         self._floats = [array for array in self.packed if array.dtype.kind == "f"]
+        self.cleared: list[int] = []
+        """The environments whose successor had NaN when `faults` last looked."""
         self._all_legal = interface.all_legal()
         parts = interface.frames.parts
         self._next = list(zip(parts, jax.tree.leaves(self.step.next_obs), strict=True))
@@ -88,7 +90,7 @@ class Inbox:
 
         Nothing bootstraps from a terminal observation, so its NaNs are simply cleared.
         """
-        step, found = self.step, {}
+        step, found, self.cleared = self.step, {}, []
         if step.next_mask is not None:
             ended = step.terminated | step.truncated
             empty = _empty(step.next_mask) & ~step.terminated & step.valid
@@ -102,6 +104,7 @@ class Inbox:
     def _not_finite(self) -> dict[int, Fault]:
         step, found = self.step, {}
         ended, read = step.terminated | step.truncated, step.valid & ~step.terminated
+        self.cleared = [int(env) for _, x in self._next for env in np.nonzero(~np.isfinite(x))[0]]
         fields: list[tuple] = [
             *(("reset", f"{part.label} after a reset", x, ended) for part, x in self._reset),
             *(("step", part.label, x, read) for part, x in self._next),

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from polyak.core.errors import EnvError
 from polyak.core.extras import optional
 from polyak.envs.interface import Interface
 from polyak.envs.results import MASK_KEY, Info, checked_reset, checked_step
@@ -31,6 +32,8 @@ class Recording(gymnasium.Wrapper):
     def step(self, action: Any) -> Any:
         taken = copy.copy(action)
         obs, reward, terminated, truncated, info = result = checked_step(self.env, action)
+        if not np.isfinite(reward):
+            raise EnvError(f"The reward is NaN or infinite at step {len(self._steps) + 1}.")
         self._steps.append((taken, reward, terminated, truncated))
         self._see(obs, info)
         return result

@@ -28,6 +28,13 @@ def has_screen() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
+def choose_renderer() -> None:
+    """Without a screen, tell MuJoCo what to draw with. It reads that as it is imported."""
+    if not has_screen():
+        for name in filter(ctypes.util.find_library, ("OSMesa", "EGL")):
+            os.environ.setdefault("MUJOCO_GL", name.lower())
+
+
 @contextlib.contextmanager
 def in_window(source: EnvSource) -> Iterator[EnvSource]:
     """The environment, drawing itself on the screen."""
@@ -45,10 +52,6 @@ def filmed(source: EnvSource, path: Path, suffix: str) -> Iterator[EnvSource]:
     encoders = {".mp4": _mp4, ".gif": _gif}
     if suffix.lower() not in encoders:
         raise SettingsError(f"A video's name must end in .mp4 or .gif, not in {suffix!r}.")
-    if not has_screen():  # MuJoCo reads this as it is imported
-        libraries = [name for name in ("OSMesa", "EGL") if ctypes.util.find_library(name)]
-        if libraries:
-            os.environ.setdefault("MUJOCO_GL", libraries[0].lower())
     with _rendering(source, "rgb_array") as env:
         fps = env.metadata.get("render_fps") or 30
         stride = math.ceil(fps / _MOST_FPS)

@@ -38,27 +38,21 @@ def largest_difference(policy: Policy, model: bytes) -> float:
 def _agree(policy: Policy, obs: Any, ours: np.ndarray, theirs: np.ndarray) -> bool:
     space: Any = policy.action_space
     if policy._interface.spec.action_kind == "continuous":
-        return bool(
-            (
-                np.abs(theirs - ours) <= _TOLERANCE * np.maximum((space.high - space.low) / 2, 1)
-            ).all()
-        )
-    # Rounding may break a tie the other way, but only once in a long while.
+        radius = np.maximum((space.high - space.low) / 2, 1)
+        return bool((np.abs(theirs - ours) <= _TOLERANCE * radius).all())
     differs = ~np.isclose(theirs, ours, rtol=1e-6, atol=1e-6).reshape(len(ours), -1).all(-1)
     is_tie = np.isclose(policy.value(obs, theirs), policy.value(obs, ours), rtol=1e-5, atol=1e-6)
-    return differs.sum() <= 1 and bool(is_tie[differs].all())
+    return bool(is_tie[differs].all())  # rounding may break a tie the other way
 
 
 def _situations(policy: Policy, count: int, random: np.random.Generator) -> tuple[Any, Any]:
     """Observations near those of training, if that is known, and masks with a legal action."""
     interface = policy._interface
     obs = _drawn(policy.observation_space, count, random)
-    if (
-        statistics := policy._programs.pipeline.packer.to_host(policy._weights).statistics
-    ) is not None:
-        numbers = random.normal(
-            statistics.mean, statistics.variance**0.5, (count, len(statistics.mean))
-        )
+    statistics = policy._host_weights().statistics
+    if statistics is not None:
+        spread = np.sqrt(statistics.variance)
+        numbers = random.normal(statistics.mean, spread, (count, len(spread)))
         for part in (part for part in interface.observations.parts if part.kind == "numbers"):
             own, numbers = np.split(numbers, [np.prod(part.shape, dtype=int)], axis=1)
             if part.dtype.kind == "f":

@@ -19,7 +19,7 @@ OUTPUT = "action"
 def to_onnx(policy: Policy) -> bytes:
     """The contents of the file."""
     pipeline, interface, graph = policy._programs.pipeline, policy._interface, Graph()
-    weights = jax.device_put(pipeline.packer.to_host(policy._weights))
+    weights = jax.device_put(policy._host_weights())
     parts, inputs, like = interface.observations.parts, [], []
     # Inside, all is in the two types that every ONNX operator takes.
     inner = [np.int32 if part.kind == "categories" else np.float32 for part in parts] + [np.int32]

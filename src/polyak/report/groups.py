@@ -1,5 +1,6 @@
 """Runs sorted by environment, and within one by the settings that differ."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,6 +74,8 @@ class Task:
             if len({run.seed for run in group.runs}) < len(group.runs):
                 yield f"{group.label} has a seed more than once, so its runs are not independent."
         runs = [run for group in self.groups for run in group.runs]
+        if len({run.env_code for run in runs}) > 1:
+            yield "The environment's file differs between the runs, so the task may differ too."
         steps, seconds = np.array([(run.steps, run.seconds) for run in runs]).T
         if steps.min() < 0.9 * steps.max() and seconds.min() < 0.9 * seconds.max():
             yield (
@@ -86,7 +89,10 @@ class Task:
 def by_task(runs: Iterable[Logged]) -> list[Task]:
     """In order of the environments' names."""
     tasks = []
-    for env, own in sorted(_split(runs, lambda run: run.env).items()):
+    places = _split(runs, lambda run: (run.env, run.spaces))
+    namesakes = Counter(name for name, _ in places)
+    for (name, spaces), own in sorted(places.items()):
+        env = f"{name} #{spaces}" if spaces and namesakes[name] > 1 else name
         alike = _split(own, lambda run: run.algorithm).values()
         groups = [group for each in alike for group in _groups(each)]
         tasks.append(Task(env, sorted(groups, key=lambda g: -g.final.iqm if g.final else np.inf)))

@@ -32,7 +32,7 @@ _METHOD = (
     f"cover {COVERAGE:.0%} of {RESAMPLES:,} bootstrap resamples of the seeds (Agarwal et al. "
     "2021). A curve is faint where only some of its runs reach. Q and the discounted return are "
     "those of each evaluation episode's first step; without evaluation, Q is that of the batches. "
-    "Past a time limit, the policy's last Q stands in for the rest of the return."
+    "What lies past a time limit is left out of both."
 )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,10 @@ class Logged:
     name: str
     env: str
     """Where its policy is judged."""
+    spaces: str
+    """A digest of them, if that environment is the user's code, whose name proves little."""
+    env_code: str
+    """The hash of that code's file, if it is known."""
     algorithm: str
     settings: dict[str, str]
     """All that decides what is learnt, but for the seed."""
@@ -91,12 +96,16 @@ def _read(folder: RunFolder) -> Logged:
     with folder.files.parsing(metrics.NAME):
         series = _series(lines)
         steps, seconds = int(series["step"].step[-1]), float(series["step"].seconds[-1])
+    began_trained = folder.checkpoints.find("initial") is not None
     with folder.files.parsing(RECORD):
+        env = record.eval_env or record.env or {}
         return Logged(
             name=_printable(folder.path),
-            env=_env_name(record.eval_env or record.env or {}),
+            env=_env_name(env),
+            spaces="" if env.get("is_id") else f"{zlib.crc32(str(record.interface).encode()):08x}",
+            env_code=str(env.get("sha256") or ""),
             algorithm=_printable(record.algorithm),
-            settings=_settings(record),
+            settings=_settings(record) | {"init_from": show(began_trained)},
             seed=_printable(record.options["seed"]),
             gamma=float(record.settings["gamma"]),
             status="diverged" if "diverged" in lines[-1] else _progress(record, steps, seconds),

@@ -40,7 +40,11 @@ class Relabeller:
             random = np.random.default_rng(
                 episode_seed(self._seed, Stream.HINDSIGHT, env, loop.steps)
             )
-            loop.ingest(env, *self._relabelled(loop.newest_rows(env, len(trail)), trail, random))
+            real = loop.newest_rows(env, len(trail))
+            if trail[-1].cleared:  # nobody knows what that step achieved
+                real, trail = jax.tree.map(lambda x: x[:-1], real), trail[:-1]
+            if trail:
+                loop.ingest(env, *self._relabelled(real, trail, random))
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """What `restore` needs."""
@@ -61,15 +65,21 @@ class Relabeller:
         # The real steps go first, to be checked, and to show why the episode ended.
         count, both = len(trail), np.concatenate([np.arange(len(trail)), time])
         goal = np.concatenate([desired, achieved[source].astype(desired.dtype)])
-        infos: list = [trail[t][1] for t in both]
+        infos: list = [trail[t].info for t in both]
         reward = self._goals.rewards(achieved[both], goal, infos)
-        _compare(reward[:count], [paid for paid, _ in trail])
+        _compare(reward[:count], [step.reward for step in trail])
 
         by_goal = self._goals.terminations(achieved[both], goal, infos)
         if by_goal is None:
             reached = reward == self._goals.rewards(achieved, achieved, infos[:count])[both]
             if reached[:count].any():
                 self._goals_end_episodes = bool(real.terminated[reached[:count]].all())
+            elif real.terminated[-1] and trail[-1].info.get("is_success"):
+                _warn(
+                    "A success ends the episode, but the rewards do not show which steps would "
+                    "succeed. Give the environment compute_terminated, or hindsight's rows will go "
+                    "on past their goals."
+                )
             by_goal = reached & self._goals_end_episodes
         failed = real.terminated & ~by_goal[:count]  # it would have ended there with any goal
         terminated = by_goal[count:] | failed[time]
@@ -96,9 +106,11 @@ class Relabeller:
 def _compare(computed: np.ndarray, paid: list[float]) -> None:
     # A few may differ: goals are stored in 32 bits, which can tip a threshold.
     if np.isclose(computed, paid, rtol=1e-3, atol=1e-3).mean() < 0.9:
-        warnings.warn(
+        _warn(
             "compute_reward does not give the rewards that step does, so hindsight's rows disagree "
-            "with the real ones. A wrapper that changes rewards must change compute_reward too.",
-            PolyakWarning,
-            stacklevel=1,
+            "with the real ones. A wrapper that changes rewards must change compute_reward too."
         )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, PolyakWarning, stacklevel=1)

@@ -20,7 +20,7 @@ from polyak.envs.interface import Interface
 from polyak.envs.presenting import as_in_training
 from polyak.runs.checkpoints import Checkpoints, Manifest
 from polyak.training.options import parse_seed
-from polyak.training.pipeline import Pipeline
+from polyak.training.pipeline import Pipeline, Weights
 from polyak.training.placement import inline_device
 
 
@@ -132,7 +132,7 @@ class Policy:
 
     def tensors(self) -> dict[str, np.ndarray]:
         """A copy of everything learnt, by the names that it has in a checkpoint."""
-        return tensors.named(self._programs.pipeline.packer.to_host(self._weights))
+        return tensors.named(self._host_weights())
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -143,6 +143,9 @@ class Policy:
     @property
     def _interface(self) -> Interface:
         return self._programs.pipeline.interface
+
+    def _host_weights(self) -> Weights:
+        return self._programs.pipeline.packer.to_host(self._weights)
 
     @cached_property
     def _at_hand(self) -> Packed:
