@@ -216,9 +216,7 @@ def _plan(record: Record, options: Options, request: Request, interface: Interfa
         algorithm=algorithms.algorithm(stored, **own),
         options=dataclasses.replace(options, **of_run),
         env=_env(record, request, interface),
-        eval_env=None
-        if record.eval_env is None and request.eval_env is None
-        else stored_envs.from_record(record.eval_env, request.eval_env, None, "eval_env"),
+        eval_env=_eval_env(record, request),
         callbacks=as_callbacks(request.callbacks),
         progress=request.progress,
         started=request.started,
@@ -243,6 +241,13 @@ def _env(record: Record, request: Request, interface: Interface) -> EnvSource | 
             "start a new run, with init_from to keep the weights."
         )
     return Offline(name, interface)
+
+
+def _eval_env(record: Record, request: Request) -> EnvSource | None:
+    if record.eval_env is None and request.eval_env is None:
+        return None
+    kwargs = request.env_kwargs if stored_envs.was_offline(record.env) else None
+    return stored_envs.from_record(record.eval_env, request.eval_env, kwargs, "eval_env")
 
 
 def _dataset_again(plan: Plan, request: Request) -> Dataset | None:
