@@ -19,6 +19,7 @@ BLOCK = re.compile(r"(<!-- not run: [^>]+ -->\s*)?^```(sh|python)\n(.*?)^```", r
 BUDGET = re.compile(r"(--steps |\bsteps=)\d[\d_]*")
 SMALL = {"hidden": (8,), "batch_size": 4, "buffer_size": 2_000, "learning_starts": 24}
 BRIEF = {"max_seconds": None, "eval_episodes": 1, "eval_max_steps": 10}
+QUICK = ("README.md", "docs/tutorial.md", "docs/deploying.md")
 AT_MOST = {"steps": 48, "devices": 2, "num_envs": 2}
 
 
@@ -46,8 +47,13 @@ def run_commands(text):
             assert result.status == 0, f"{line}\n{result.err}"
 
 
+def pages():
+    for page in filter(blocks, PAGES):
+        yield pytest.param(page, marks=() if page in QUICK else pytest.mark.long)
+
+
 @pytest.mark.filterwarnings("ignore::polyak.PolyakWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize("page", list(pages()))
 def test_a_page_runs(page, tmp_path, monkeypatch):
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

@@ -205,7 +205,7 @@ DISCRETE = [
         ("the shaped reward computed and the raw one used", Q,
          "batch.replace(reward=jax.lax.stop_gradient(reward))", "batch"),
         ("a paired with the next state's spread", SHAPING,
-         "losses.take(values.q,", "losses.take(values.next_q,"),
+         "return losses.take(values.q,", "return losses.take(values.next_q,"),
         ("a paired with the next state's votes", SHAPING,
          "take(losses.votes(values.q,", "take(losses.votes(values.next_q,"),
     ),

@@ -39,7 +39,7 @@ NUMBERS = """
     renorm_step target_entropy_fraction v_max v_min
 """
 COUNTS = """
-    action_samples actor_delay batch_size buffer_size decay_steps epsilon_steps heads n_step
+    action_samples actor_delay batch_size buffer_size decay_steps epsilon_steps heads
     num_critics priority_beta_steps sequence_length target_period
     atoms dropped_quantiles embedding_size hindsight_goals quantiles renorm_warm_up
 """
@@ -57,6 +57,7 @@ OTHER = {
     "critic_loss": lambda prediction, target: (prediction - target) ** 4,
     "critic_targets": "every-update",
     "hindsight": "final",
+    "n_step": 4,
     "network": lambda inputs, key: eqx.nn.Linear(inputs, 11, key=key),
     "noise": "ornstein-uhlenbeck",
     "optimizer": optax.lion,

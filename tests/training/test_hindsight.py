@@ -140,7 +140,6 @@ def test_a_wrapper_that_changes_only_the_real_rewards_is_warned_of():
         drawn_rows(gymnasium.wrappers.TransformReward(March(), lambda r: 2 * r), "final", steps=13)
 
 
-@pytest.mark.long
 def test_a_robotics_id_needs_no_import():
     run = polyak.train(tiny("sac", hindsight="future", buffer_size=600), "FetchReach-v4", steps=60)
     assert "is_success" in polyak.evaluate(run.policy, "FetchReach-v4", episodes=1).info

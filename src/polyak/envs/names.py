@@ -13,10 +13,9 @@ from gymnasium.envs.registration import EnvSpec
 from polyak.core.code import load_module
 from polyak.core.errors import EnvError, suggest
 from polyak.core.extras import install, optional
-from polyak.envs.suites import atari, envpool
+from polyak.envs.suites import atari, envpool, robotics
 
 _PREFIXES = ("gymnax", "envpool", "playground")
-_ROBOTICS = re.compile("Fetch|Hand(Reach|Manipulate)|(Point|Ant)Maze_|AdroitHand|FrankaKitchen")
 DATASET = "minari:"
 
 
@@ -80,8 +79,8 @@ def _gymnasium(name: str, kwargs: dict[str, Any]) -> gymnasium.Env:
     if name.startswith("dm_control/"):
         optional("dm_control", "dm-control")
         optional("shimmy", "dm-control")
-    if name not in gymnasium.registry and _ROBOTICS.match(name):
-        optional("gymnasium_robotics", "robotics")
+    if robotics.is_task(name) and (name not in gymnasium.registry or robotics.is_imported()):
+        robotics.register()
     try:
         if atari.is_game(name):
             atari.register()

@@ -1,5 +1,6 @@
 """A whole policy as ONNX: from the environment's observations to the environment's actions."""
 
+import copy
 from typing import Any
 
 import jax
@@ -32,9 +33,11 @@ def to_onnx(policy: Policy) -> bytes:
         return pipeline.act(weights, obs, _mask(interface, arrays), policy._companion)
 
     chosen = translate(graph, act, inputs, like)
+    # A copy, since JAX remembers the 32-bit form of any array that a compiled loop has used.
+    actions = copy.deepcopy(interface.actions)
     with jax.enable_x64():  # as in NumPy, so that an action in 64 bits stays inside its bounds
         unit = jax.ShapeDtypeStruct((BATCH, *interface.spec.action_shape), interface.action_dtype)
-        action = translate(graph, lambda x: interface.actions.decode(x, jnp), [chosen], [unit])
+        action = translate(graph, lambda x: actions.decode(x, jnp), [chosen], [unit])
     space = interface.action_space
     about = f"{policy.algorithm.name} after {policy.steps:,} steps"
     return graph.model(OUTPUT, action, space.shape or (), space.dtype, about)

@@ -76,10 +76,12 @@ class NoisyLinear(Linear):
         if key is None:
             return self.weight, self.bias
         noise = jax.random.normal(key, (sum(self.weight.shape),), self.weight.dtype)
-        # Without the barrier, XLA would draw the numbers again for each element of their product.
-        noise = jax.lax.optimization_barrier(jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)))
+        noise = jnp.sign(noise) * jnp.sqrt(jnp.abs(noise))
         of_inputs, of_outputs = jnp.split(noise, [len(self.weight)])
-        weight = self.weight + self.weight_std * jnp.outer(of_inputs, of_outputs)
+        # XLA would fuse the drawing into an outer product, and repeat it for each element. With a
+        # row of zeros this stays a matrix product, which takes nothing in.
+        left, right = (jnp.stack([x, jnp.zeros_like(x)]) for x in (of_inputs, of_outputs))
+        weight = self.weight + self.weight_std * (left.T @ right)
         return weight, self.bias + self.bias_std * of_outputs
 
 
