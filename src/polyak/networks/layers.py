@@ -75,13 +75,17 @@ class NoisyLinear(Linear):
     def _drawn(self, key: TrainingKey) -> tuple[Array, Array]:
         if key is None:
             return self.weight, self.bias
-        noise = jax.random.normal(key, (sum(self.weight.shape),), self.weight.dtype)
-        noise = jnp.sign(noise) * jnp.sqrt(jnp.abs(noise))
+        size = sum(self.weight.shape)
+
+        def draw() -> Array:
+            normal = jax.random.normal(key, (size,), jnp.float32)
+            return jnp.sign(normal) * jnp.sqrt(jnp.abs(normal))
+
+        # A branch that is always taken. It keeps the drawing out of the outer product's fusion,
+        # where it would make rainbow's update half as long again.
+        noise = jax.lax.cond(jax.random.key_data(key).any(), draw, lambda: jnp.zeros(size, "f4"))
         of_inputs, of_outputs = jnp.split(noise, [len(self.weight)])
-        # XLA would fuse the drawing into an outer product, and repeat it for each element. With a
-        # row of zeros this stays a matrix product, which takes nothing in.
-        left, right = (jnp.stack([x, jnp.zeros_like(x)]) for x in (of_inputs, of_outputs))
-        weight = self.weight + self.weight_std * (left.T @ right)
+        weight = self.weight + self.weight_std * jnp.outer(of_inputs, of_outputs)
         return weight, self.bias + self.bias_std * of_outputs
 
 
