@@ -3,6 +3,7 @@
 import re
 import sys
 import types
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def register() -> None:
     In MuJoCo 4.2 an enum no longer equals a NumPy integer, which fails an assertion in
     Gymnasium-Robotics 1.4. Only that package's view of the enum is replaced.
     """
-    helpers = optional("gymnasium_robotics.utils.mujoco_utils", "robotics")
+    helpers: Any = optional("gymnasium_robotics.utils.mujoco_utils", "robotics")
     joints = helpers.mujoco.mjtJoint
     if np.int32(int(joints.mjJNT_HINGE)) not in (joints.mjJNT_HINGE,):
         plain = types.SimpleNamespace(**{name: int(x) for name, x in joints.__members__.items()})
