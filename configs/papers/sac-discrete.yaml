@@ -11,3 +11,4 @@ learning_rate: 3e-4
 tau: 1
 target_period: 8_000
 target_entropy_fraction: 0.98
+warm_up_hold: 1

@@ -32,6 +32,9 @@ class SACDiscrete(ReplayQ, EntropyBonus, NStepReplay):
     tau: float = 0.01
     target_period: int = 1
     initial_alpha: float = 0.2
+    # The lesser of two critics shuns what it has not tried, so the warm-up has to find the reward.
+    learning_starts: int = 5_000
+    warm_up_hold: int = 16
     num_critics: int = setting(2, "Number of critics.", COUNT, fixed=True)
     target_entropy_fraction: float = setting(
         0.5, "The entropy that a learnt α holds, as a share of the most possible.", Range(0, 0.99)
