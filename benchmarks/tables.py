@@ -97,7 +97,7 @@ def paper_rows(results):
             yield [
                 f"`{name}`, seed {seed}",
                 f"{paper.target:,} within {paper.steps:,}",
-                reached[0] if reached else "not reached",
+                reached[0] if reached else "not met",
                 f"{cell['return']:,.0f} at {cell['steps']:,}",
                 "; ".join(f"{who} {x:,}" for who, x in paper.published.items()),
             ]
