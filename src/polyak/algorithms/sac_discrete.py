@@ -37,7 +37,7 @@ class SACDiscrete(ReplayQ, EntropyBonus, NStepReplay):
     warm_up_hold: int = 16
     num_critics: int = setting(2, "Number of critics.", COUNT, fixed=True)
     target_entropy_fraction: float = setting(
-        0.5, "The entropy that a learnt α holds, as a share of the most possible.", Range(0, 0.99)
+        0.2, "The entropy that a learnt α holds, as a share of the most possible.", Range(0, 0.99)
     )
 
     def build(self, spec: Spec) -> DiscreteSACAgent:
