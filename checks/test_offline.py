@@ -18,7 +18,7 @@ def test_offline(tmp_path, monkeypatch):
     source = polyak.train(
         "auto", ENV, steps=500_000, out=tmp_path / "run", eval_every=5_000, callbacks=StopHalfWay()
     )
-    collected = command("collect", source.path, "--dataset=half-v0", f"--steps={ROWS}", "--explore")
+    collected = command("collect", source.path, "--dataset=half-v0", f"--steps={ROWS}")
     learnt = polyak.train("td3-bc", "minari:half-v0", steps=UPDATES)
     theirs, ours = (polyak.evaluate(run.policy, ENV, episodes=50).mean for run in (source, learnt))
     report(
