@@ -101,7 +101,8 @@ def varied(name, setting):
     base, other = small(name, **on), OTHER[setting]
     if other is FLIP:
         other = not getattr(base, setting)
-    if setting == "shaping" and base.needs().view == "returns":  # which take no other kind
+    sums_rewards = base.needs().view == "returns" or getattr(base, "n_step", 1) > 1
+    if setting == "shaping" and sums_rewards:  # which take no other kind
         return base, small(name, **FEATURE["potential"])
     return base, small(name, **on | {setting: other})
 
