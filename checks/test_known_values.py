@@ -23,6 +23,8 @@ def test_chain(name):
         settings |= {"learning_starts": 50}
     if name in ("munchausen-dqn", "sac-discrete"):  # with no entropy, their values are optimal too
         settings |= {"alpha": 0, "munchausen_factor": 0, "tau": 1.0}
+    if name == "rainbow":  # uncorrected n-step returns are partly those of the exploring policy
+        settings |= {"n_step": 1}
     settings |= {"v_min": -0.2, "v_max": 1.2}
     known = describe(type(polyak.algorithm(name)))
     algorithm = polyak.algorithm(name, **{k: v for k, v in settings.items() if k in known})
