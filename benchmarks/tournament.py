@@ -23,7 +23,7 @@ from polyak.sweeps.trial import Trial
 
 SCORES = Path(__file__).with_name("tournament.json")
 RUNS = Path("runs", "tournament")
-TIMED_STEPS, TURNS = 1_000, 3
+SETTLING_STEPS, TIMED_STEPS, TURNS = 200, 1_000, 3
 EVALUATION = {"eval_every": 0, "eval_episodes": 5, "eval_max_steps": 2_000}
 
 
@@ -62,10 +62,11 @@ def cpu_seconds(recipe, env):
         def on_checkpoint(self, run, path):
             times.append(time.process_time())
 
-    settings = {"learning_starts": TIMED_STEPS - 80, "checkpoint_every": TIMED_STEPS}
-    settings |= {"steps": 2 * TIMED_STEPS, "eval_every": 0, "progress": False}
+    algorithm = resolved(recipe, env)
+    start = algorithm.learning_starts + SETTLING_STEPS
+    settings = {"checkpoint_every": start, "steps": start + TIMED_STEPS, "eval_every": 0}
     with tempfile.TemporaryDirectory() as out:
-        polyak.train(resolved(recipe, env), env, out=out, callbacks=Timer(), **settings)
+        polyak.train(algorithm, env, out=out, callbacks=Timer(), progress=False, **settings)
     return times[1] - times[0]
 
 

@@ -45,6 +45,7 @@ from polyak.core.errors import (
 )
 from polyak.core.types import Batch
 from polyak.envs.episodes import Episode
+from polyak.policy.controller import Controller
 from polyak.policy.evaluation import Evaluation
 from polyak.policy.policy import Policy
 from polyak.session.algorithms import algorithm, algorithm_names
@@ -71,6 +72,7 @@ __all__ = [
     "BootstrappedDQN",
     "BranchingDQN",
     "Callback",
+    "Controller",
     "CrossQ",
     "DivergenceError",
     "DoubleDQN",

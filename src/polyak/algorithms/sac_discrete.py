@@ -8,6 +8,7 @@ from typing import Any
 from polyak.agents.discrete.sac import DiscreteSACAgent
 from polyak.algorithms.settings.discrete import ReplayQ
 from polyak.algorithms.settings.learning import EntropyBonus
+from polyak.algorithms.settings.memory import Asymmetric
 from polyak.algorithms.settings.replay import NStepReplay
 from polyak.core.settings import COUNT, Range, setting
 from polyak.core.types import Spec
@@ -15,7 +16,7 @@ from polyak.networks.discrete import QEnsemble, QNetwork
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACDiscrete(ReplayQ, EntropyBonus, NStepReplay):
+class SACDiscrete(ReplayQ, Asymmetric, EntropyBonus, NStepReplay):
     """Soft actor-critic for discrete actions, with exact sums in place of sampled actions.
 
         V(s) = Σ π(a|s)·(min Qᵢ(s, a) − α·log π(a|s))
@@ -54,9 +55,10 @@ class SACDiscrete(ReplayQ, EntropyBonus, NStepReplay):
     def build(self, spec: Spec) -> DiscreteSACAgent:
         single: Any = self.q_function(spec)
         critics = partial(QEnsemble, single.make_network, self.num_critics)
+        actor_design = dataclasses.replace(self.design(), is_policy=True)
         return DiscreteSACAgent(
             q=dataclasses.replace(single, make_network=critics, optimizer=self.network_optimizer()),
-            make_actor=partial(QNetwork, spec, self.design(), dueling=False),
+            make_actor=partial(QNetwork, spec, actor_design, dueling=False),
             actor_optimizer=self.network_optimizer(policy=True),
             temperature=self.temperature(),
             entropy_fraction=self.target_entropy_fraction,

@@ -27,6 +27,9 @@ _ARCHITECTURE = (
     "average_policy",
     "normalize_observations",
     "normalize_rewards",
+    "memory",
+    "memory_size",
+    "previous_action",
 )
 
 
@@ -103,7 +106,7 @@ class Tandem(EpsilonGreedyQ, ReplayQ, NStepReplay):
                 f"{source.name} has not."
             )
         student = self.hidden if self.passive_hidden is None else self.passive_hidden
-        architecture = {name: getattr(source, name) for name in _ARCHITECTURE}
+        architecture = {x: getattr(source, x, getattr(Tandem, x)) for x in _ARCHITECTURE}
         return dataclasses.replace(self, passive_hidden=student, **architecture)
 
     def build(self, spec: Spec) -> TandemAgent:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -19,7 +20,7 @@ from polyak.core.packing import Packed
 from polyak.core.types import Batch, Clock
 from polyak.envs.interface import Interface
 from polyak.kernels import library
-from polyak.policy.batches import batch_from_arrays
+from polyak.policy.batches import batch_from_arrays, with_past
 from polyak.policy.encoding import decode_actions, encode_observation
 from polyak.policy.episode_state import reset_carry
 from polyak.policy.pipeline import Pipeline
@@ -92,9 +93,10 @@ class Learner:
         self._compiler = Compiler(
             weights=self._pipeline.template, has_images=bool(interface.spec.images)
         )
-        self._explore = self._compiler.jit(self._exploring)
+        self._explore = self._compiler.jit(partial(self._acting, True))
+        self._exploit = self._compiler.jit(partial(self._acting, False))
         self._update = self._compiler.jit(self._updating)
-        self._carry, self._count = None, 0
+        self._carry, self._memory, self._count = None, None, 0
         self._ended: Any = True
         self._saved: Manifest | None = None
         self._policy: Policy | None = None
@@ -110,13 +112,20 @@ class Learner:
             kept = self._policy = Policy(snapshot)
         return kept
 
-    def act(self, obs: Any, *, mask: Any = None, explore: bool = True) -> Any:
+    def act(
+        self, obs: Any, *, mask: Any = None, explore: bool = True, previous_action: Any = None
+    ) -> Any:
         """Choose an action.
+
+        With `memory` or `previous_action`, each call is the next step of the same episodes, whether
+        it explores or not. To evaluate in between, use `learner.policy.controller()`.
 
         Args:
             obs: One observation, or a batch with one from each environment.
             mask: For discrete actions, a flag for each action that says whether it is legal.
             explore: Whether to explore, which also counts the steps. Otherwise it is `policy.act`.
+            previous_action: The action that was really applied before `obs`, if it was not the one
+                that this method chose.
 
         Returns:
             An action that `env.step` takes, or a batch of them.
@@ -124,20 +133,24 @@ class Learner:
         Raises:
             EnvError: The observation or the mask does not fit, or the mask allows no action.
         """
-        if not explore:
+        pipeline = self._pipeline
+        if not (explore or pipeline.is_stateful):
             return self.policy.act(obs, mask=mask)
-        obs, mask, batch = encode_observation(self._pipeline.interface, obs, mask)
+        obs, mask, batch = encode_observation(pipeline.visible, obs, mask)
         if (count := math.prod(batch)) != self._count:
             self._carry, self._count, self._ended = None, count, True
-        ended = np.broadcast_to(self._ended, count)
-        actions, self._carry = self._explore(
-            self._weights, obs, mask, self._carry, ended, self._clock
+            self._memory = pipeline.first_memory(count, "act", "explore")
+        ended, memory = np.broadcast_to(self._ended, count), self._memory
+        if previous_action is not None:
+            memory = pipeline.corrected(memory, pipeline.visible.actions.encode(previous_action, count))
+        actions, self._carry, self._memory = (self._explore if explore else self._exploit)(
+            self._weights, obs, mask, self._carry, memory, ended, self._clock
         )
-        self.steps, self._ended = self.steps + count, False
-        return decode_actions(self._pipeline.interface, actions, batch)
+        self.steps, self._ended = self.steps + count * explore, False
+        return decode_actions(pipeline.visible, actions, batch)
 
     def end_episode(self, ended: Any = True) -> None:
-        """Reset the exploration that lasts an episode: correlated noise, or an ensemble's head.
+        """Reset what lasts an episode: the memory, correlated noise, or an ensemble's head.
 
         Args:
             ended: One flag for all environments, or one for each observation of the last `act`.
@@ -163,10 +176,13 @@ class Learner:
         mask: Any = None,
         next_mask: Any = None,
         next_action: Any = None,
+        burn_in: int = 0,
     ) -> UpdateResult:
         """Make one gradient update. The first axis of every array is the batch.
 
-        `q-lambda` also takes sequences, with the axes `[batch, time, ...]`.
+        `q-lambda` also takes sequences, with the axes `[batch, time, ...]`. With `memory`,
+        `previous_action` or `action_change_penalty`, every algorithm needs them. A sequence is read
+        as if an episode began with it, and another begins after each step that ended one.
 
         Args:
             obs: The observations.
@@ -180,6 +196,8 @@ class Learner:
             mask: The legal actions at `obs`.
             next_mask: The legal actions at `next_obs`.
             next_action: The action taken at `next_obs`, for SARSA.
+            burn_in: The steps at the start of each sequence that only feed the memory. They are not
+                learnt from, and have no TD errors.
 
         Returns:
             The TD errors and the metrics.
@@ -203,11 +221,15 @@ class Learner:
             next_mask=next_mask,
             next_action=next_action,
         )
+        shape = batch.reward.shape
+        batch = with_past(self._pipeline, batch, burn_in)
         weights, found = self._update(self._weights, batch, self._clock)
         finite, errors, metrics = jax.device_get(found)
         if not finite:
             raise diverged(self.steps)
         self._weights, self.updates = weights, self.updates + 1
+        if len(shape) > batch.reward.ndim:  # the sequences were learnt from as rows
+            errors = errors.reshape(shape[0], -1, *errors.shape[1:])
         result = UpdateResult.of(np.array(errors), metrics)
         if concern := self._pipeline.algorithm.concern(result.metrics):
             warnings.warn(concern, PolyakWarning, stacklevel=2)
@@ -267,18 +289,24 @@ class Learner:
     def _clock(self) -> np.ndarray:
         return np.array([self.steps, self.updates], np.int32)
 
-    def _exploring(
-        self, packed: Packed, obs: Any, mask: Any, carry: Any, ended: jax.Array, clock: jax.Array
-    ) -> tuple[Any, Any]:
+    def _acting(
+        self, explore: bool, packed: Packed, obs: Any, mask: Any, *episodes: Any
+    ) -> tuple[Any, Any, Any]:
+        pipeline, (carry, memory, ended, clock) = self._pipeline, episodes
         key, episode_key = jax.random.split(keys.derive(self._root, keys.Stream.ACT, clock[0]))
-        carry = reset_carry(self._pipeline.agent, episode_key, carry, ended)
-        weights = self._pipeline.packer.unpack(packed)
-        return self._pipeline.explore(weights, key, obs, mask, carry, Clock(*clock))
+        carry = reset_carry(pipeline.agent, episode_key, carry, ended)
+        weights, memory = pipeline.packer.unpack(packed), memory and memory.cleared(ended)
+        if explore:
+            action, carry = pipeline.explore(weights, key, obs, mask, carry, Clock(*clock), memory)
+        else:
+            action = pipeline.act(weights, obs, mask, None, memory)
+        return action, carry, pipeline.remember(weights, memory, obs, action)
 
     def _updating(self, packed: Packed, batch: Batch, clock: jax.Array) -> tuple[Packed, Any]:
         pipeline = self._pipeline
         key, extras_key = jax.random.split(keys.derive(self._root, keys.Stream.UPDATE, clock[1]))
-        batch = batch.replace(reward=pipeline.interface.options.learning_reward(batch.reward))
+        previous = batch.past and batch.past.previous
+        batch = batch.replace(reward=pipeline.learning_reward(batch.reward, previous, batch.action))
         rank = batch.reward.ndim
         rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[rank:]), batch.obs)
         reward, every = batch.reward.ravel(), jnp.ones(batch.reward.size, bool)

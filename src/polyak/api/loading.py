@@ -84,7 +84,7 @@ def evaluate(
     seed = parse_seed(seed)
     source = env if isinstance(env, EnvSource) else EnvSource(env).with_kwargs(env_kwargs)
     warn_if_untrained(policy)
-    interface = snapshot_of(policy).interface
-    with source.open(1, interface.options, seed, Stream.EVALUATION) as envs:
-        interface.require_same(envs.interface)
+    pipeline = snapshot_of(policy).pipeline
+    with source.open(1, pipeline.interface.options, seed, Stream.EVALUATION) as envs:
+        pipeline.interface.require_playable(envs.interface, pipeline.critic_only)
         return Evaluator(envs, episodes, max_steps, Stream.EVALUATION)(policy, seed)[0]

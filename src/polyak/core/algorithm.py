@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 from polyak.core.agent import Agent
-from polyak.core.settings import COUNT, POSITIVE, UNIT, Range, Settings, added, setting
+from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, Range, Settings, added, setting
 from polyak.core.types import ActionKind, Spec
 
 
@@ -48,6 +48,7 @@ class Needs:
         hindsight: The settings of hindsight replay, or None.
         window_decay: The age, in stored transitions, by which an n-step window has shrunk to one
             step. None keeps it whole.
+        context: For networks with memory, how many earlier steps come with each row.
     """
 
     rows: int
@@ -58,6 +59,7 @@ class Needs:
     priorities: Prioritization | None = None
     hindsight: Hindsight | None = None
     window_decay: int | None = None
+    context: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +117,18 @@ class Algorithm(Settings, ABC):
             5.0,
             "With scale_by_return, divide by more if a return would exceed this.",
             POSITIVE,
+            fixed=True,
+        )
+    )
+    previous_action: bool = added(
+        setting(False, "Show the networks the last action beside the observation.", fixed=True)
+    )
+    action_change_penalty: float = added(
+        setting(
+            0.0,
+            "Learn from rewards less this times the squared change of the action, measured in "
+            "half its range. A changed discrete choice counts as 1.",
+            NON_NEGATIVE,
             fixed=True,
         )
     )

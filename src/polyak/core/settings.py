@@ -85,6 +85,13 @@ def built_in_value(settings: Any, name: str) -> Any:
     return _taken_over(cls).get(name, getattr(settings, name))
 
 
+def built_in_value_or(settings: Any, name: str, default: T) -> T:
+    """`built_in_value`, or `default` for a class that has no such `added` setting."""
+    fields = (field for base in type(settings).__mro__ for field in _own_fields(base))
+    has_it = any(field.name == name and "added" in field.metadata for field in fields)
+    return built_in_value(settings, name) if has_it else default
+
+
 def withdrawn(value: T) -> T:
     """Take away an inherited setting that would do nothing in this class, and fix its value."""
     return dataclasses.field(default=value, init=False, repr=False)

@@ -6,7 +6,7 @@ contribute their attribute names, dict keys and indices.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import jax
@@ -18,9 +18,9 @@ from polyak.core.errors import RunFolderError
 Tree = TypeVar("Tree")
 
 
-def named(tree: Any, prefix: str = "") -> dict[str, Any]:
+def named(tree: Any, prefix: str = "", is_leaf: Callable | None = None) -> dict[str, Any]:
     """The leaves of a tree by name, in the tree's own order."""
-    leaves = jax.tree.leaves_with_path(tree)
+    leaves = jax.tree.leaves_with_path(tree, is_leaf=is_leaf)
     result = {_name(tree, path, prefix): leaf for path, leaf in leaves}
     assert len(result) == len(leaves), "two tensors share a name"
     return result

@@ -13,7 +13,10 @@ Observation: TypeAlias = Any
 """As the environment gave it: one array, or a flat dict of the arrays of a nested space."""
 
 Inputs: TypeAlias = Any
-"""As a network takes it: `[*batch, features]`, or with images a tuple `(vector, *images)`."""
+"""As a network takes it: `[*batch, features]`, or with images a tuple `(vector, *images)`.
+
+With memory, the inputs of a batch from replay are wrapped in a `History`.
+"""
 
 Actions = Shaped[Array, "batch ..."]
 """In [-1, 1] with shape `[batch, size]`, or counted from 0: `[batch]` or `[batch, branches]`."""
@@ -23,6 +26,16 @@ Mask = Bool[Array, "..."] | None
 
 Metrics = dict[str, Float[Array, ""]]
 """Numbers to average and log. NaN means that this update did not measure one."""
+
+
+class InputPart(NamedTuple):
+    """One array of an observation, as a network gets it."""
+
+    name: str
+    """The keys that lead to it, joined by dots. It is empty if the observation is one array."""
+    shape: tuple[int, ...]
+    is_image: bool = False
+    critic_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,8 @@ class Spec:
             largest branch.
         branches: The number of levels in each branch of a branching action.
         images: The height, width and channels of each image in the observation.
+        parts: The observation's arrays, in the order in which they lie in the input vector and
+            then in the images. Any features after them hold the previous action.
     """
 
     features: int
@@ -43,6 +58,7 @@ class Spec:
     action_size: int
     branches: tuple[int, ...] = ()
     images: tuple[tuple[int, int, int], ...] = ()
+    parts: tuple[InputPart, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     @property
     def action_shape(self) -> tuple[int, ...]:
@@ -120,6 +136,8 @@ class Batch(Struct):
             next step.
         to_end: With `Needs.with_returns`: the same rows, each followed to its episode's end.
         raw: The same rows, with observations as the environment gave them.
+        past: With `memory` or `previous_action`, the earlier steps that Polyak makes part of the
+            network inputs. An agent does not read it.
     """
 
     obs: Inputs
@@ -136,3 +154,4 @@ class Batch(Struct):
     continues: Bool[Array, "*batch"] | None = None
     to_end: "Batch | None" = None
     raw: "Batch | None" = None
+    past: Any = None

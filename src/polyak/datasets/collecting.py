@@ -16,9 +16,7 @@ from polyak.core.keys import Stream, episode_seed
 from polyak.datasets.dataset import storage_folder
 from polyak.datasets.recording import Recording
 from polyak.envs.gym_api import MASK_KEY
-from polyak.envs.host.simulators import Local
 from polyak.envs.interface import Interface
-from polyak.policy.encoding import decode_actions, encode_observation
 from polyak.policy.policy import Policy, snapshot_of
 
 
@@ -28,23 +26,21 @@ def play(policy: Policy, env: Any, *, seed: int, explore: bool, max_steps: int) 
         raise EnvError(
             "Episodes are recorded in a single Gymnasium environment. Name one as --env."
         )
-    snapshot = snapshot_of(policy)
-    own = snapshot.interface
-    own.require_same(Interface(env.observation_space, env.action_space, own.options))
-    recording, masks = Recording(env, own), Local(env, legacy=own.options.legacy_preprocessing)
-    played, random = policy.wrap(recording), np.random.default_rng(seed)
+    pipeline = snapshot_of(policy).pipeline
+    own = pipeline.interface
+    theirs = Interface(env.observation_space, env.action_space, own.options)
+    own.require_playable(theirs, pipeline.critic_only)
+    recording, controller, random = Recording(env, own), policy.controller(), np.random.default_rng(seed)
     for number in itertools.count():
-        obs, info = played.reset(seed=episode_seed(seed, Stream.COLLECTION, 0, number))
-        carry = None
-        for _ in range(max_steps):
-            mask = masks.with_mask(info).get(MASK_KEY) if own.maskable else None
+        obs, info = recording.reset(seed=episode_seed(seed, Stream.COLLECTION, 0, number))
+        controller.reset()
+        for _ in range(max_steps * own.options.action_repeat):
+            mask = info.get(MASK_KEY) if own.maskable else None
             if explore:
-                obs, mask, batch = encode_observation(own, obs, mask)
-                actions, carry = snapshot.explore(obs, mask, int(random.integers(2**63)), carry)
-                action = decode_actions(own, actions, batch)
+                action = controller.sample(obs, mask=mask, seed=int(random.integers(2**63)))
             else:
-                action = policy.act(obs, mask=mask)
-            obs, _, terminated, truncated, info = played.step(action)
+                action = controller.act(obs, mask=mask)
+            obs, _, terminated, truncated, info = recording.step(action)
             if terminated or truncated:
                 break
         yield recording.episode()

@@ -120,8 +120,8 @@ class Actor:
 
         def respond(own: Packed, weights: Packed, step: Packed, root: Array, count: Array) -> tuple:
             key, clock = keys.derive(root, keys.Stream.STORE, count[0]), Clock(*count[1:])
-            acting = behaviour.after(packer.unpack(own), envs.buffer.packer.unpack(step), key)
-            unpacked = job.pipeline.packer.unpack(weights)
+            unpacked, last = job.pipeline.packer.unpack(weights), envs.buffer.packer.unpack(step)
+            acting = behaviour.after(packer.unpack(own), unpacked, last, key)
             acting = behaviour.select_action(acting, unpacked, root, count[0], clock)
             return packer.pack(acting), acting.action
 

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
 
-from polyak.core.errors import EnvError, SettingsError
+from polyak.core.errors import EnvError, SettingsError, suggest
 from polyak.core.types import Spec, Step
 from polyak.envs.gym_api import MASK_KEY, as_numbers
 from polyak.envs.inspection import has_masks
@@ -72,6 +73,12 @@ class Interface:
         return frame if self.shares_frames(hindsight=hindsight) else 2 * self.stacker.depth * frame
 
     @property
+    def stacked_space(self) -> spaces.Space:
+        """The space of `observations`."""
+        space, depth = self.observation_space, self.stacker.depth
+        return space if depth == 1 else batch_space(space, depth)
+
+    @property
     def action_dtype(self) -> type:
         """The type of an agent's actions."""
         return np.float32 if self.spec.action_kind == "continuous" else np.int32
@@ -130,6 +137,34 @@ class Interface:
     def all_legal(self) -> np.ndarray | None:
         """One mask that allows every action, or None if this environment has no masks."""
         return self.encode_mask(np.ones(self.mask_entries), 1)[0] if self.masked else None
+
+    def without(self, keys: tuple[str, ...]) -> "Interface":
+        """This interface for a policy that does not see some keys of a Dict observation."""
+        if not keys:
+            return self
+        space = self.observation_space
+        if not isinstance(space, spaces.Dict):
+            raise SettingsError(
+                f"critic_only names keys of a Dict observation, and the observation is {space}."
+            )
+        for key in (key for key in keys if key not in space.spaces):
+            known = [str(name) for name in space]
+            hint = suggest(key, known) or f" Its keys are {', '.join(known)}."
+            raise SettingsError(f"critic_only names {key!r}, which the observation lacks.{hint}")
+        if self.mask_in_obs and MASK_KEY in keys:
+            raise SettingsError(f"{MASK_KEY} cannot be critic_only: the policy must obey it.")
+        if not (rest := [(key, part) for key, part in space.items() if key not in keys]):
+            raise SettingsError("critic_only names every key, so the policy would see nothing.")
+        kept = spaces.Dict(rest)
+        return Interface(kept, self.action_space, self.options, mask_in_info=self.masked)
+
+    def lacks(self, keys: tuple[str, ...]) -> bool:
+        """Whether any of these is not a key of the observation."""
+        return not set(keys) <= set(_keys(self.observation_space))
+
+    def require_playable(self, other: "Interface", critic_only: tuple[str, ...]) -> None:
+        """Like `require_same`, but the other may lack the keys that the policy does not see."""
+        (self.without(critic_only) if other.lacks(critic_only) else self).require_same(other)
 
     def require_same(self, other: "Interface") -> None:
         """Raise unless a policy for this interface can act in the other."""

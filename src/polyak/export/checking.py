@@ -1,6 +1,7 @@
-"""An exported file in ONNX Runtime, against the policy that it came from."""
+"""An exported file, run on random observations beside the policy that it came from."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,47 +10,73 @@ from gymnasium import spaces
 from polyak.core.errors import PolyakError, SettingsError
 from polyak.core.extras import optional
 from polyak.envs.gym_api import MASK_KEY
-from polyak.export.model import OUTPUT, signature
+from polyak.envs.interface import Interface
+from polyak.export.function import STATE, PolicyFunction
+from polyak.policy.encoding import decode_actions, encode_observation
 from polyak.policy.policy import Policy, snapshot_of
+from polyak.policy.snapshot import Snapshot
 
 BATCHES = (1, 2, 61)
+EPISODE_STEPS = 200
+"""Of each episode in the check of a policy with a state."""
 _TOLERANCE = 1e-4  # of half the action's range; rounding gives a tenth of that at most
+
+Exported = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+"""From a batch of the inputs by name to the environment's actions, and any next state."""
 
 
 def largest_difference(policy: Policy, model: bytes) -> float:
-    """Between their actions, on random observations. More than rounding explains is an error."""
+    """Between an ONNX model's actions and the policy's. More than rounding explains is an error."""
     runtime = optional("onnxruntime", "onnx", SettingsError)
     session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    interface, random, largest = snapshot_of(policy).interface, np.random.default_rng(0), 0.0
-    for count in BATCHES:
-        obs, mask = _situations(policy, count, random)
-        arrays = [part.find(obs) for part in interface.observations.parts] + [mask]
-        (theirs,) = session.run([OUTPUT], dict(zip(signature(interface), arrays, strict=False)))
-        ours = policy.act(obs, mask=mask)
-        if theirs.shape != ours.shape or not _agree(policy, obs, ours, theirs):
-            raise PolyakError(
-                "In ONNX Runtime the model does not act as the policy does, so it is not written."
-            )
-        if interface.spec.action_kind == "continuous":
-            largest = max(largest, float(np.abs(theirs - ours).max()))
+    return compare(policy, lambda inputs: session.run(None, inputs), "In ONNX Runtime the model")
+
+
+def compare(policy: Policy, exported: Exported, what: str) -> float:
+    """The largest difference in a continuous action. With a state, each side carries its own."""
+    snapshot, random, largest = snapshot_of(policy), np.random.default_rng(0), 0.0
+    function, pipeline, interface = PolicyFunction(snapshot), snapshot.pipeline, snapshot.interface
+    statistics = snapshot.host_weights().statistics
+    for count in BATCHES[:2] if function.state_size else BATCHES:
+        memory = snapshot.evaluation_memory(count)
+        state = {STATE: np.zeros((count, function.state_size), np.float32)}
+        for _ in range(EPISODE_STEPS if function.state_size else 1):
+            obs, mask = _situations(interface, statistics, count, random)
+            arrays = [part.find(obs) for part in function.interface.observations.parts] + [mask]
+            inputs = dict(zip(function.inputs, arrays, strict=False))
+            theirs, *moved = exported(inputs | state if function.state_size else inputs)
+            obs, mask, batch = encode_observation(interface, obs, mask)
+            chosen, after = snapshot.act(obs, mask, memory)
+            ours = decode_actions(interface, chosen, batch)
+            if theirs.shape != ours.shape or not _agree(snapshot, obs, memory, ours, theirs):
+                raise PolyakError(f"{what} does not act as the policy does, so it is not written.")
+            memory, state = after, dict(zip(state, moved, strict=False))
+            if interface.spec.action_kind == "continuous":
+                largest = max(largest, float(np.abs(theirs - ours).max()))
+            else:  # after a tie, go on from the file's choice
+                memory = pipeline.corrected(memory, interface.actions.encode(theirs, count))
     return largest
 
 
-def _agree(policy: Policy, obs: Any, ours: np.ndarray, theirs: np.ndarray) -> bool:
-    space: Any = policy.action_space
-    if snapshot_of(policy).interface.spec.action_kind == "continuous":
+def _agree(snapshot: Snapshot, obs: Any, memory: Any, ours: np.ndarray, theirs: np.ndarray) -> bool:
+    interface = snapshot.interface
+    space: Any = interface.action_space
+    if interface.spec.action_kind == "continuous":
         radius = np.maximum((space.high - space.low) / 2, 1)
         return bool((np.abs(theirs - ours) <= _TOLERANCE * radius).all())
     differs = ~np.isclose(theirs, ours, rtol=1e-6, atol=1e-6).reshape(len(ours), -1).all(-1)
-    is_tie = np.isclose(policy.value(obs, theirs), policy.value(obs, ours), rtol=1e-5, atol=1e-6)
+    if not differs.any():
+        return True
+    q = [snapshot.value(obs, interface.actions.encode(x, len(x)), memory) for x in (theirs, ours)]
+    is_tie = np.isclose(*q, rtol=1e-5, atol=1e-6)
     return bool(is_tie[differs].all())  # rounding may break a tie the other way
 
 
-def _situations(policy: Policy, count: int, random: np.random.Generator) -> tuple[Any, Any]:
+def _situations(
+    interface: Interface, statistics: Any, count: int, random: np.random.Generator
+) -> tuple[Any, Any]:
     """Observations near those of training, if that is known, and masks with a legal action."""
-    interface = snapshot_of(policy).interface
-    obs = _drawn(policy.observation_space, count, random)
-    statistics = snapshot_of(policy).host_weights().statistics
+    obs = _drawn(interface.stacked_space, count, random)
     if statistics is not None:
         spread = np.sqrt(statistics.variance)
         numbers = random.normal(statistics.mean, spread, (count, len(spread)))

@@ -56,10 +56,12 @@ class Graph:
             "Mul", self.add("Where", free, batch, np.int64(1)), np.array(factors, np.int64)
         )
 
-    def model(self, name: str, value: Value, shape: Sequence[int], dtype: Any, about: str) -> bytes:
-        """The contents of a file whose one output is `value`."""
-        helper, last = self._onnx.helper, self.cast(value, dtype)
-        nodes, needed = [helper.make_node("Identity", [last], [name])], {last}
+    def model(self, results: dict[str, tuple[Value, Sequence[int], Any]], about: str) -> bytes:
+        """The contents of a file with these outputs: each one's value, shape and type, by name."""
+        helper = self._onnx.helper
+        last = {name: self.cast(value, dtype) for name, (value, _, dtype) in results.items()}
+        nodes = [helper.make_node("Identity", [value], [name]) for name, value in last.items()]
+        needed = set(last.values())
         for node in reversed(self._nodes):
             if node.output[0] in needed:
                 nodes.append(node)
@@ -69,7 +71,7 @@ class Graph:
             for n, x in self._constants.items()
             if n in needed
         ]
-        outputs = [self._described(name, shape, dtype)]
+        outputs = [self._described(name, *form) for name, (_, *form) in results.items()]
         model = helper.make_model(
             helper.make_graph(nodes[::-1], "policy", self._inputs, outputs, constants),
             opset_imports=[helper.make_opsetid("", OPSET)],

@@ -35,17 +35,17 @@ class _Untranslated(NamedTuple):
 
 def translate(
     graph: Graph, function: Callable, inputs: Sequence[Value], like: Sequence[Any]
-) -> Value:
-    """Add `function(*inputs)`, which returns one array, for inputs with these shapes and types."""
+) -> list[Value]:
+    """Add `function(*inputs)` for inputs with these shapes and types. Returns its arrays."""
     with library.using(None):  # a kernel has no counterpart in ONNX
         traced = jax.make_jaxpr(function)(*like)
-    (result,) = _call(graph, traced, inputs)
-    if isinstance(result, _Untranslated):
+    results = _call(graph, traced, inputs)
+    for result in (result for result in results if isinstance(result, _Untranslated)):
         raise SettingsError(
             f"This policy uses the JAX operation {result.primitive!r} in a way that Polyak cannot "
             "write as ONNX. policy.tensors() has its weights."
         )
-    return result
+    return results
 
 
 def _call(graph: Graph, traced: Any, inputs: Sequence[Value]) -> list[Value]:

@@ -14,6 +14,7 @@ from polyak.core.types import Actions, Clock, Mask, Step, Struct, stored
 from polyak.envs.interface import blank_step
 from polyak.loops.warm_up import hold_actions, random_actions
 from polyak.policy.episode_state import next_observation, reset_carry
+from polyak.policy.memory import Memory
 from polyak.policy.pipeline import Pipeline, Weights
 
 
@@ -24,6 +25,11 @@ class Acting(Struct):
     mask: Mask = stored("mask")
     action: Actions = stored("action")
     carry: Carry = stored("carry")
+    memory: Memory | None = stored("memory", default=None)
+
+    def taken(self, step: Step) -> Actions:
+        """The actions that led to a step."""
+        return self.action if step.action is None else step.action
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,18 @@ class Behaviour:
             mask=blank.reset_mask,
             action=jnp.zeros((self.envs, *interface.spec.action_shape), interface.action_dtype),
             carry=reset_carry(self.pipeline.agent, key, None, blank.truncated),
+            memory=self.pipeline.first_memory(self.envs, "explore"),
         )
 
-    def after(self, acting: Acting, step: Step, key: PRNGKeyArray) -> Acting:
+    def after(self, acting: Acting, weights: Weights, step: Step, key: PRNGKeyArray) -> Acting:
         """The acting state after a step. It is reset for each environment whose episode ended."""
         obs, mask = next_observation(self.pipeline.interface.stacker, acting.obs, acting.mask, step)
         ended = step.terminated | step.truncated
         carry = reset_carry(self.pipeline.agent, key, acting.carry, ended)
-        return Acting(obs, mask, acting.action, carry)
+        # The memory moves on here, so it follows the action that was taken, whoever chose it.
+        moved = self.pipeline.remember(weights, acting.memory, acting.obs, acting.taken(step))
+        memory = acting.memory and acting.memory.after(moved, step)
+        return Acting(obs, mask, acting.action, carry, memory)
 
     def select_action(
         self,
@@ -72,7 +82,7 @@ class Behaviour:
             root=root,
             rounds=rounds,
         )
-        explored = self.pipeline.explore(weights, key, acting.obs, acting.mask, acting.carry, clock)
+        explored = self.pipeline.explore(weights, key, acting.obs, acting.mask, acting.carry, clock, acting.memory)
         # Both are worked out, because a branch would be handed a copy of each of the weights.
         is_warming_up = clock.steps < (algorithm.learning_starts if self.warm_up else 0)
         action, carry = optax.tree.where(is_warming_up, (held, acting.carry), explored)

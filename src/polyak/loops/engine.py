@@ -72,7 +72,7 @@ class Engine:
         shared = interface.shares_frames(hindsight=bool(needs.hindsight))
         self.shares_frames = shared and needs.batch_size is not None
         frames = Frames(self._stacker.depth) if self.shares_frames else None
-        self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames)
+        self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames, with_past=pipeline.is_stateful)
         self.behaviour = Behaviour(pipeline, self.envs, warm_up)
         self.metric_names: list[str] = self.compiler.recall("metrics")
         """What an update reports. Finding out also shows that the update can be traced."""
@@ -108,18 +108,18 @@ class Engine:
             weights=weights,
             returns=returns,
             replay=self.buffer.end_episodes(replay, ended),
-            acting=self.behaviour.after(acting, step, episode_key),
+            acting=self.behaviour.after(acting, weights, step, episode_key),
         )
 
     def add_episodes(
         self, state: RunState, env: Array, rows: Row, ends: Array, count: Array
     ) -> RunState:
-        """Store rows from a dataset or from hindsight. The ring must have no open episode."""
+        """Store rows from a dataset or from hindsight, whose rewards are those to learn from.
+
+        The ring must have no open episode.
+        """
         key = derive(state.root, Stream.INGEST, state.replay.ring.count.sum())
-        rows = rows.replace(
-            reward=self.pipeline.interface.options.learning_reward(rows.reward),
-            extras=self.pipeline.agent.extras(key, len(ends)),
-        )
+        rows = rows.replace(extras=self.pipeline.agent.extras(key, len(ends)))
         given = jnp.arange(len(ends)) < count
 
         def count_return(index: Array, state: RunState) -> RunState:
@@ -206,8 +206,8 @@ class Engine:
         return Row(
             obs=acting.obs,
             mask=acting.mask,
-            action=acting.action if step.action is None else step.action,
-            reward=self.pipeline.interface.options.learning_reward(step.reward),
+            action=acting.taken(step),
+            reward=self.pipeline.learning_reward(step.reward, acting.memory, acting.taken(step)),
             terminated=step.terminated,
             next_obs=self._stacker.pushed(acting.obs, step.next_obs),
             next_mask=step.next_mask,

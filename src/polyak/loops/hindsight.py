@@ -32,7 +32,7 @@ class Relabeller:
     def __init__(self, settings: Hindsight, window: int, envs: HostEnvs, seed: int) -> None:
         self._settings, self._window, self._seed = settings, window, seed
         self._goals, self._stacker = Goals(envs), envs.interface.stacker
-        self._history = envs.keep_history()
+        self._options, self._history = envs.interface.options, envs.keep_history()
         self._goals_end_episodes = False
         """Inferred from real episodes, for an environment without `compute_terminated`."""
 
@@ -92,7 +92,7 @@ class Relabeller:
         rows = rows.replace(
             obs=rows.obs | wanted,
             next_obs=rows.next_obs | wanted,
-            reward=reward[count:].astype(np.float32),
+            reward=self._options.learning_reward(reward[count:].astype(np.float32), np),
             terminated=terminated,
         )
         return rows, is_last | terminated

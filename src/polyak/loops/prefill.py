@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from polyak.core.errors import SettingsError
+from polyak.core.history import Previous
 from polyak.datasets.dataset import Dataset, Trajectory
 from polyak.loops.base import Loop
 from polyak.replay.ring import Row
@@ -24,7 +25,10 @@ def prefill(loop: Loop, dataset: Dataset) -> None:
                 "there is room for the run's own steps too."
             )
         is_last = np.arange(steps) == steps - 1
-        loop.add_episodes(env, _rows(trajectory, is_last, interface.stacker.depth), is_last)
+        rows = _rows(trajectory, is_last, interface.stacker.depth)
+        previous = Previous(np.roll(rows.action, 1, axis=0), np.arange(steps) > 0)
+        reward = engine.pipeline.learning_reward(rows.reward, previous, rows.action, np)
+        loop.add_episodes(env, rows.replace(reward=reward), is_last)
 
 
 def _rows(trajectory: Trajectory, is_last: np.ndarray, depth: int) -> Row:

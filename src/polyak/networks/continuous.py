@@ -63,7 +63,7 @@ class Network(eqx.Module):
 
     def __init__(self, spec: Spec, outputs: int, design: Design, key: PRNGKeyArray) -> None:
         encoder_key, key = jax.random.split(key)
-        self.encoder = Encoder(spec, encoder_key)
+        self.encoder = Encoder(spec, design, encoder_key)
         self.regressor = Regressor(self.encoder.outputs, outputs, design, key)
 
     def __call__(self, obs: Inputs, key: TrainingKey = None) -> Float[Array, "*batch outputs"]:
@@ -81,7 +81,7 @@ class Network(eqx.Module):
         Returns:
             The outputs, and the statistics for a loss to return to `Optimizer.descend`.
         """
-        return side_by_side([self.regressor], self.encoder(obs), [key])
+        return side_by_side([self.regressor], self.encoder(obs, key), [key])
 
 
 class GaussianActor(eqx.Module):
@@ -106,7 +106,7 @@ class GaussianActor(eqx.Module):
 
 
 class Critics(eqx.Module):
-    """Independent estimates of Q(s, a). They share only the image encoder, if there is one.
+    """Independent estimates of Q(s, a). They share only their encoder.
 
     With several `outputs`, such as quantiles, those of all the critics lie side by side. With a
     `support`, the outputs are the logits of its atoms. `forward` gives those, and a call the mean.
@@ -127,7 +127,7 @@ class Critics(eqx.Module):
     ) -> None:
         self.support, outputs = support, support.size if support else outputs
         encoder_key, *keys = jax.random.split(key, count + 1)
-        self.encoder = Encoder(spec, encoder_key)
+        self.encoder = Encoder(spec, design, encoder_key)
         inputs = self.encoder.outputs + spec.action_size
         self.members = tuple(Regressor(inputs, outputs, design, key) for key in keys)
 
@@ -139,7 +139,7 @@ class Critics(eqx.Module):
     def forward(
         self, obs: Inputs, action: Float[Array, "batch *samples action"], key: TrainingKey
     ) -> tuple[Float[Array, "batch *samples outputs"], Statistics]:
-        x = beside(self.encoder(obs), action)
+        x = beside(self.encoder(obs, key), action)
         return side_by_side(self.members, x, split(key, len(self.members)))
 
     def member(

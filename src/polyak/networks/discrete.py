@@ -52,7 +52,7 @@ class QNetwork(eqx.Module):
     ) -> None:
         encoder_key, torso_key, head_key, value_key = jax.random.split(key, 4)
         self.spec, self.heads = spec, heads
-        self.encoder = Encoder(spec, encoder_key)
+        self.encoder = Encoder(spec, design, encoder_key)
         self.torso = design.torso(self.encoder.outputs, torso_key)
         units = len(spec.branches) or heads * atoms
         self.head = design.linear(self.torso.outputs, units * spec.action_size, head_key)
@@ -65,7 +65,7 @@ class QNetwork(eqx.Module):
         keys = split(key, 3)[: 1 + len(layers)]
         # The torso gets the mean of the heads' gradients, not their sum.
         y, _ = passes.forward(
-            [(self.torso, layers)], self.encoder(obs), [keys], shared_by=self.heads
+            [(self.torso, layers)], self.encoder(obs, key), [keys], shared_by=self.heads
         )
         q, value = jnp.split(y, [self.head.bias.shape[-1]], axis=-1)
         q = q.reshape(*y.shape[:-1], -1, self.spec.action_size)

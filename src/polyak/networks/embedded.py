@@ -1,5 +1,6 @@
 """TD7's networks, which also see learnt embeddings of states and actions (Fujimoto et al. 2023)."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -34,14 +35,14 @@ class Embedded(NamedTuple):
 
 
 class Embedder(eqx.Module):
-    """zˢ = f(s) and zˢᵃ = g(zˢ, a)."""
+    """zˢ = f(s) and zˢᵃ = g(zˢ, a). The actor reads zˢ, so f sees only what the actor may."""
 
     states: Network = stored("state")
     dynamics: Regressor = stored("dynamics")
 
     def __init__(self, spec: Spec, size: int, design: Design, key: PRNGKeyArray) -> None:
         states_key, dynamics_key = jax.random.split(key)
-        self.states = Network(spec, size, design, states_key)
+        self.states = Network(spec, size, replace(design, is_policy=True), states_key)
         self.dynamics = Regressor(size + spec.action_size, size, design, dynamics_key)
 
     def __call__(self, obs: Inputs, key: TrainingKey = None) -> Embedded:
@@ -67,12 +68,12 @@ class EmbeddedActor(eqx.Module):
 
     def __init__(self, spec: Spec, size: int, design: Design, key: PRNGKeyArray) -> None:
         encoder_key, lift_key, key = jax.random.split(key, 3)
-        self.encoder = Encoder(spec, encoder_key)
+        self.encoder = Encoder(spec, design, encoder_key)
         lift = Linear(self.encoder.outputs, size, lift_key)
         self.body = _Informed(lift, Regressor(2 * size, spec.action_size, design, key))
 
     def __call__(self, seen: Embedded, key: TrainingKey = None) -> Float[Array, "batch action"]:
-        return self.body(self.encoder(seen.obs), seen.state, key)
+        return self.body(self.encoder(seen.obs, key), seen.state, key)
 
 
 class EmbeddedCritics(eqx.Module):
@@ -85,7 +86,7 @@ class EmbeddedCritics(eqx.Module):
         self, spec: Spec, size: int, count: int, design: Design, key: PRNGKeyArray
     ) -> None:
         encoder_key, *keys = jax.random.split(key, count + 1)
-        self.encoder = Encoder(spec, encoder_key)
+        self.encoder = Encoder(spec, design, encoder_key)
         inputs = self.encoder.outputs + spec.action_size
         self.members = tuple(
             _Informed(Linear(inputs, size, lift_key), Regressor(3 * size, 1, design, key))
@@ -95,7 +96,7 @@ class EmbeddedCritics(eqx.Module):
     def __call__(
         self, seen: Embedded, action: Float[Array, "batch *samples action"], key: TrainingKey = None
     ) -> Float[Array, "batch *samples critics"]:
-        raw = beside(self.encoder(seen.obs), action)
+        raw = beside(self.encoder(seen.obs, key), action)
         embeddings = beside(seen.state, seen.after(action))
         pairs = zip(self.members, split(key, len(self.members)), strict=True)
         return jnp.concatenate([q(raw, embeddings, k) for q, k in pairs], -1)

@@ -14,7 +14,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from polyak.core.errors import SettingsError
 from polyak.core.types import stored
 from polyak.kernels.dense import Layer
 from polyak.networks.layers import (
@@ -28,6 +27,7 @@ from polyak.networks.layers import (
     split,
 )
 from polyak.networks.renorm import BatchRenorm, Renormalisation, Statistics
+from polyak.networks.user import UserModule
 
 
 class MLP(eqx.Module):
@@ -67,52 +67,22 @@ class MLP(eqx.Module):
 
 
 class UserTorso(eqx.Module):
-    """The user's Equinox module, which maps one example to a vector as `module(x, key=key)`."""
+    """The user's own hidden layers."""
 
-    rest: tuple[Any, ...] = eqx.field(static=True)
     outputs: int = eqx.field(static=True)
-    arrays: Any = stored("user")
+    module: UserModule = stored("user")
 
     def __init__(self, inputs: int, make: Callable[..., Any], key: PRNGKeyArray) -> None:
-        module = make(inputs, key)
-        _refuse_state(module)
-        leaves, structure = jax.tree.flatten(module)
-        # Only arrays may cross `jit`, so functions and flags move to a static field.
-        self.arrays = eqx.filter(module, eqx.is_array)
-        self.rest = (structure, tuple(None if eqx.is_array(x) else x for x in leaves))
-        result = eqx.filter_eval_shape(module, jnp.zeros(inputs, jnp.float32), key=key)
-        if getattr(result, "ndim", None) != 1:
-            raise SettingsError(f"network must map one input to one vector, not to {result}.")
-        self.outputs = result.shape[0]
+        self.module = UserModule(make(inputs, key), jnp.zeros(inputs, jnp.float32), "network", key)
+        self.outputs = self.module.outputs
 
     def __call__(
         self, x: Float[Array, "*batch inputs"], key: TrainingKey = None
     ) -> tuple[Float[Array, "*batch outputs"], Statistics]:
-        structure, others = self.rest
-        arrays = iter(jax.tree.leaves(self.arrays))
-        module = structure.unflatten([next(arrays) if leaf is None else leaf for leaf in others])
-        if key is None:
-            module, key = eqx.nn.inference_mode(module), jax.random.key(0)
-        rows = x.reshape(-1, x.shape[-1])
-        y = jax.vmap(lambda row, k: module(row, key=k))(rows, jax.random.split(key, rows.shape[0]))
-        return y.reshape(*x.shape[:-1], -1), []
+        return self.module(x, key), []
 
     def for_kernels(self, training: bool) -> list[Layer | None]:
         return [None]
-
-
-def _refuse_state(module: Any) -> None:
-    def is_state(node: Any) -> bool:
-        return isinstance(node, eqx.nn.StateIndex)
-
-    leaves = jax.tree.leaves(module, is_leaf=is_state)
-    if any(map(is_state, leaves)):
-        raise SettingsError(
-            "network keeps running statistics (such as BatchNorm's), which would not reach the "
-            "target network. Use LayerNorm instead."
-        )
-    if any(eqx.is_array(leaf) and not eqx.is_inexact_array(leaf) for leaf in leaves):
-        raise SettingsError("Every array in network must be a floating-point parameter.")
 
 
 class Renormalised(eqx.Module):
@@ -192,6 +162,15 @@ Torso = MLP | UserTorso | Renormalised | BatchNormMLP
 
 
 @dataclass(frozen=True)
+class Recurrence:
+    """A network's memory: the kind of cell, its units, and the steps that it is trained over."""
+
+    cell: str
+    size: int
+    span: int
+
+
+@dataclass(frozen=True)
 class Design:
     """The hidden layers of a network, such as `Design((256, 256), layer_norm=True)`.
 
@@ -207,6 +186,10 @@ class Design:
         renorm: The settings of batch renormalisation (Ioffe 2017), or None for none.
         norm_before_activation: Whether `renorm` comes before each built-in layer's activation,
             rather than after it.
+        encoder: A function `encoder(shapes, key)` that returns an Equinox module, which turns an
+            observation into the vector that the hidden layers take. None uses the built-in one.
+        memory: The recurrent cell whose state the hidden layers also take, or None.
+        is_policy: Whether the network is kept from seeing the parts that are `critic_only`.
     """
 
     hidden: tuple[int, ...]
@@ -217,6 +200,9 @@ class Design:
     noise: float | None = None
     renorm: Renormalisation | None = None
     norm_before_activation: bool = False
+    encoder: Callable[..., Any] | None = None
+    memory: Recurrence | None = None
+    is_policy: bool = False
 
     def linear(self, inputs: int, outputs: int, key: PRNGKeyArray) -> Linear:
         """Initialise one linear layer.

@@ -6,6 +6,8 @@ import jax
 import numpy as np
 
 from polyak.core.errors import EnvError, SettingsError
+from polyak.core.history import Past, Previous, Tape
+from polyak.core.settings import Range, Setting
 from polyak.core.types import Batch
 from polyak.envs.gym_api import as_numbers
 from polyak.policy.pipeline import Pipeline
@@ -18,6 +20,14 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
     example = as_numbers(first.find(given["obs"]), first.label)
     shape = example.shape[: example.ndim - len(first.shape)]
     ranks = (1, 2) if algorithm.needs().view == "sequences" else (1,)
+    if pipeline.reads_past:
+        ranks = (2,)
+        if len(shape) == 1:
+            raise EnvError(
+                "With memory, previous_action or action_change_penalty, update takes sequences of "
+                f"consecutive steps: every array needs the axes [batch, time], and obs has shape "
+                f"{example.shape}."
+            )
     if len(shape) not in ranks or 0 in shape:
         raise EnvError(
             f"obs must be a batch of observations of shape {first.shape}, not {example.shape}."
@@ -49,7 +59,7 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
     elif ((discount := column("discount")) < 0).any() or (discount > 1).any():
         raise EnvError("discount must lie between 0 and 1.")
     if len(shape) == 2 and given["truncated"] is None:
-        raise SettingsError("Sequences need truncated, or a trace would run across a time limit.")
+        raise SettingsError("Sequences need truncated, or they would run across a time limit.")
 
     next_obs = batched(observations.encode(given["next_obs"], shape, finite=False))
     for array in jax.tree.leaves(next_obs):
@@ -73,3 +83,21 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
         next_action=None if given["next_action"] is None else action("next_action"),
         continues=continues if len(shape) == 2 else None,
     )
+
+
+def with_past(pipeline: Pipeline, batch: Batch, burn_in: int) -> Batch:
+    """The user's sequences as replay would give them, for a pipeline that reads earlier steps."""
+    if not pipeline.reads_past:
+        if burn_in:
+            raise SettingsError("burn_in is for memory, previous_action or action_change_penalty.")
+        return batch
+    burn_in = Setting("burn_in", int, 0, valid=Range(0, batch.reward.shape[1] - 1)).parse(burn_in)
+    time = np.broadcast_to(np.arange(batch.reward.shape[1], dtype=np.int32), batch.reward.shape)
+    exists = np.roll(np.logical_and(batch.continues, batch.discount > 0), 1, axis=1)  # type: ignore[arg-type]
+    previous = Previous(np.roll(batch.action, 1, axis=1), exists, time - 1)
+    past = Past(previous, Previous(batch.action, np.ones_like(exists), time))
+    rows = jax.tree.map(lambda x: x[:, burn_in:], batch.replace(past=past))
+    if pipeline.algorithm.needs().view != "sequences":
+        rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), rows.replace(continues=None))
+    tape = Tape(batch.obs, previous) if pipeline.has_cells else None
+    return rows.replace(past=rows.past.replace(tape=tape))

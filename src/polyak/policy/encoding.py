@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from polyak.core.errors import EnvError
+from polyak.core.settings import parse_seed
 from polyak.envs.interface import Interface
 
 
@@ -20,11 +21,22 @@ def encode_observation(
             error.add_note(f"This policy takes {depth} stacked frames, as policy.wrap(env) gives.")
         raise
     mask = interface.newest_mask(obs) if mask is None else mask
-    if mask is not None:
-        mask = interface.encode_mask(mask, batch[0] if batch else 1)
-        if not mask.any(-1).all():
-            raise EnvError("The mask allows no action.")
-    return encoded, mask, batch
+    return encoded, encode_mask(interface, mask, batch[0] if batch else 1), batch
+
+
+def encode_mask(interface: Interface, mask: Any, count: int) -> Any:
+    """The user's masks for `count` observations, or None."""
+    if mask is None:
+        return None
+    mask = interface.encode_mask(mask, count)
+    if not mask.any(-1).all():
+        raise EnvError("The mask allows no action.")
+    return mask
+
+
+def draw_seed(seed: int | None) -> int:
+    """The user's seed, checked, or a fresh one."""
+    return int(np.random.default_rng().integers(2**63)) if seed is None else parse_seed(seed)
 
 
 def decode_actions(interface: Interface, actions: Any, batch: tuple[int, ...]) -> Any:

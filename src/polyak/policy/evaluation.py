@@ -47,7 +47,7 @@ class Evaluator:
     def __init__(
         self, envs: HostEnvs | JaxEnv, episodes: int, max_steps: int, stream: keys.Stream
     ) -> None:
-        self._episodes, self._max_steps = episodes, max_steps
+        self._episodes, self._max_steps, self._interface = episodes, max_steps, envs.interface
         self._envs = (
             CompiledRollouts(envs, episodes, max_steps, stream)
             if isinstance(envs, JaxEnv)
@@ -80,6 +80,8 @@ class Evaluator:
             lengths=[episode.length for episode in episodes],
             info={n: float(np.mean([e.info[n] for e in episodes if n in e.info])) for n in names},
         )
+        if self._interface.lacks(snapshot.pipeline.critic_only):  # Q would mean nothing
+            return evaluation, {}
         calibrations = [rollout.calibration for rollout in played]
         continuous = snapshot.interface.spec.action_kind == "continuous"
         return evaluation, as_metrics(calibrations, continuous=continuous)

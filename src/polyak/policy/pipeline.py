@@ -1,19 +1,23 @@
 """An agent with its preprocessing, so that it takes observations as replay stores them."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from polyak.core import keys, unstable_jax
 from polyak.core.agent import Carry
 from polyak.core.algorithm import Algorithm
+from polyak.core.errors import EnvError, SettingsError
+from polyak.core.history import History, Previous
 from polyak.core.outliers import PEAKS
 from polyak.core.packing import Packer
-from polyak.core.settings import built_in_value
+from polyak.core.settings import built_in_value, built_in_value_or
 from polyak.core.types import (
     Actions,
     Batch,
@@ -25,8 +29,10 @@ from polyak.core.types import (
     stored,
 )
 from polyak.envs.interface import Interface
+from polyak.policy import memory as memories
 from polyak.policy import preprocessing
 from polyak.policy.legacy_normalizers import PlainRewardScale, PlainStatistics
+from polyak.policy.memory import Memory
 from polyak.policy.reward_scaling import ReturnScale, RewardScale
 from polyak.policy.statistics import Statistics
 
@@ -55,7 +61,23 @@ class Pipeline:
 
     def __init__(self, algorithm: Algorithm, interface: Interface) -> None:
         self.algorithm, self.interface = algorithm, interface
-        self.agent = algorithm.build(interface.spec)
+        self.critic_only: tuple[str, ...] = built_in_value_or(algorithm, "critic_only", ())
+        self.visible = interface.without(self.critic_only)
+        """The environment as the policy sees it. Only the critics need the whole `interface`."""
+        self.has_cells = algorithm.needs().context > 0
+        self.is_stateful = self.has_cells or built_in_value(algorithm, "previous_action")
+        """Whether the networks' inputs depend on earlier steps."""
+        self._penalty: float = built_in_value(algorithm, "action_change_penalty")
+        self.reads_past = self.is_stateful or self._penalty > 0
+        """Whether an actor must keep a `Memory`."""
+        self._require_fit()
+        spec = dataclasses.replace(
+            interface.spec,
+            features=interface.spec.features + self.is_stateful * memories.code_size(interface.spec),
+            parts=preprocessing.input_parts(interface.observations, self.critic_only),
+        )
+        self.agent = algorithm.build(spec)
+        self._cells_read: dict[str, set[str]] = {}
         self.init = jax.jit(self._init)
         key = jax.eval_shape(lambda root: keys.derive(root, keys.Stream.INIT), keys.root(0))
         self.template: Weights = jax.eval_shape(self.init, key)
@@ -71,6 +93,22 @@ class Pipeline:
     def tracks_returns(self) -> bool:
         """Whether `update_returns` must be called too."""
         return isinstance(self.template.rewards, ReturnScale)
+
+    def _require_fit(self) -> None:
+        if self.reads_past and self.algorithm.needs().hindsight:
+            name = "previous_action" if self.is_stateful else "action_change_penalty"
+            raise SettingsError(
+                f"{'memory' if self.has_cells else name} cannot be used with hindsight, whose "
+                "relabelled transitions are stored apart from the steps before them."
+            )
+
+    def require_critics_parts(self, obs: Any) -> None:
+        """Raise unless the user's observation has the parts that only the critics see."""
+        for key in (key for key in self.critic_only if isinstance(obs, dict) and key not in obs):
+            raise EnvError(
+                f"A value comes from the critics, which need observation[{key!r}]. Only actions "
+                "can do without the parts that are critic_only."
+            )
 
     def _init(self, key: PRNGKeyArray) -> Weights:
         algorithm, is_legacy = self.algorithm, self.interface.options.legacy_preprocessing
@@ -139,11 +177,16 @@ class Pipeline:
 
     @_full_precision()
     def act(
-        self, weights: Weights, obs: Observation, mask: Mask, companion: str | None = None
+        self,
+        weights: Weights,
+        obs: Observation,
+        mask: Mask,
+        companion: str | None = None,
+        memory: Memory | None = None,
     ) -> Actions:
         """The deterministic policy, or one of its companions."""
         act = self.agent.act if companion is None else self.agent.companions()[companion]
-        return act(weights.agent, self._inputs(weights, obs), mask)
+        return act(*self._now(weights, obs, memory), mask)
 
     @_full_precision()
     def explore(
@@ -154,28 +197,110 @@ class Pipeline:
         mask: Mask,
         carry: Carry,
         clock: Clock,
+        memory: Memory | None = None,
     ) -> tuple[Actions, Carry]:
         """The policy that collects experience."""
-        return self.agent.explore(
-            weights.agent, key, self._inputs(weights, obs), mask, carry, clock
-        )
+        state, inputs = self._now(weights, obs, memory)
+        return self.agent.explore(state, key, inputs, mask, carry, clock)
 
     @_full_precision()
-    def value(self, weights: Weights, obs: Observation, action: Actions) -> Float[Array, " batch"]:
+    def value(
+        self, weights: Weights, obs: Observation, action: Actions, memory: Memory | None = None
+    ) -> Float[Array, " batch"]:
         """Q(s, a)."""
-        value = self.agent.value(weights.agent, self._inputs(weights, obs), action)
+        value = self.agent.value(*self._now(weights, obs, memory), action)
         return value if weights.rewards is None else value * weights.rewards.value
+
+    def first_memory(self, count: int, *uses: str) -> Any:
+        """The `Memory` of `count` new episodes, in NumPy arrays. None if none is needed.
+
+        It holds the cells that the `uses` read: "act", "explore", "value" or a companion's name.
+        """
+        if not self.reads_past:
+            return None
+        read = {name for use in uses for name in self._cells_read_by(use)}
+        cells = memories.blank_cells(self.template.agent, count)
+        previous = np.zeros((count, memories.code_size(self.interface.spec)), np.float32)
+        return Memory(previous, {name: x for name, x in cells.items() if name in read})
+
+    @_full_precision()
+    def remember(
+        self, weights: Weights, memory: Memory | None, obs: Observation, action: Actions
+    ) -> Any:
+        """The memory after `action` was taken at `obs`."""
+        if memory is None:
+            return None
+        cells = memories.advanced(weights.agent, memory, self._inputs(weights, obs, memory.previous))
+        return Memory(self._code(Previous(action, jnp.ones(len(memory.previous), bool))), cells)
+
+    def corrected(self, memory: Memory | None, action: np.ndarray) -> Any:
+        """The memory, had `action` been the last one. Episodes that have just begun have none."""
+        if memory is None:
+            return None
+        begun = np.asarray(memory.previous)[:, -1] > 0
+        return memory.replace(previous=self._code(Previous(action, begun), np))
+
+    def learning_reward(
+        self, reward: Float[Any, "*batch"], previous: Any, action: Any, xp: Any = jnp
+    ) -> Float[Any, "*batch"]:
+        """The reward to learn from. `previous` is a `Memory` or a `Previous`, if one is kept."""
+        if self._penalty:
+            before = previous.previous if isinstance(previous, Memory) else self._code(previous, xp)
+            after = self._code(Previous(action, xp.ones(reward.shape, bool)), xp)
+            reward = reward - self._penalty * memories.action_change(self.interface.spec, before, after)
+        return self.interface.options.learning_reward(reward, xp)
 
     def preprocess(self, weights: Weights, batch: Batch) -> Batch:
         """A batch from replay, with network inputs and scaled rewards, for `update_agent`."""
         if weights.rewards is not None:
             batch = batch.replace(reward=weights.rewards.scaled(batch.reward))
+        past = batch.past
+
+        def inputs(obs: Observation, previous: Previous | None) -> Inputs:
+            return self._inputs(weights, obs, previous and self._code(previous))
+
+        def remembered(obs: Observation, previous: Previous | None) -> Inputs:
+            if previous is None or past.tape is None:
+                return inputs(obs, previous)
+            index = jnp.where(previous.exists, previous.index, -1)  # type: ignore[arg-type]
+            tape = inputs(past.tape.obs, past.tape.previous)
+            return History(inputs(obs, previous), index, tape, ~past.tape.previous.exists)
+
         return batch.replace(
-            obs=self._inputs(weights, batch.obs),
-            next_obs=self._inputs(weights, batch.next_obs),
+            obs=remembered(batch.obs, past and past.previous),
+            next_obs=remembered(batch.next_obs, past and past.next_previous),
             to_end=batch.to_end and self.preprocess(weights, batch.to_end),
-            raw=batch,
+            raw=batch.replace(past=None),
+            past=None,
         )
 
-    def _inputs(self, weights: Weights, obs: Observation) -> Inputs:
-        return preprocessing.as_inputs(self.interface.observations, weights.statistics, obs)
+    def _code(self, previous: Previous, xp: Any = jnp) -> memories.Code:
+        return memories.encode_previous(self.interface.spec, previous, xp)
+
+    def _now(self, weights: Weights, obs: Observation, memory: Memory | None) -> tuple[Any, Inputs]:
+        """The agent's state and its inputs, for acting."""
+        inputs = self._inputs(weights, obs, memory and memory.previous)
+        return memories.holding(weights.agent, memory), inputs
+
+    def _inputs(self, weights: Weights, obs: Observation, previous: Any) -> Inputs:
+        observations = self.interface.observations
+        obs = preprocessing.completed(observations, obs)
+        inputs = preprocessing.as_inputs(observations, weights.statistics, obs)
+        return preprocessing.with_features(inputs, previous) if self.is_stateful else inputs
+
+    def _cells_read_by(self, use: str) -> set[str]:
+        def run(cells: dict[str, Array], weights: Weights) -> Any:
+            interface, key = self.interface, jax.random.key(0)
+            obs, memory = interface.observations.zeros(1), self.first_memory(1).replace(cells=cells)
+            if use == "value":
+                action = jnp.zeros((1, *interface.spec.action_shape), interface.action_dtype)
+                return self.value(weights, obs, action, memory)
+            if use == "explore":
+                carry, clock = self.agent.start_episodes(key, 1), Clock(*jnp.zeros(2, jnp.int32))
+                return self.explore(weights, key, obs, None, carry, clock, memory)
+            return self.act(weights, obs, None, None if use == "act" else use, memory)
+
+        if use not in self._cells_read:
+            states = memories.blank_cells(self.template.agent, 1)
+            self._cells_read[use] = memories.cells_read_by(run, states, self.template)
+        return self._cells_read[use]

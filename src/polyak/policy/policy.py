@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
-from gymnasium.vector.utils import batch_space
 
 from polyak.core import tensors
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import PolyakWarning, SettingsError, suggest
-from polyak.core.settings import parse_seed
 from polyak.envs.wrappers import wrap_as_trained
-from polyak.policy.encoding import decode_actions, encode_observation
+from polyak.policy.controller import Controller
+from polyak.policy.encoding import decode_actions, draw_seed, encode_observation
 from polyak.policy.snapshot import Snapshot
 
 
@@ -54,15 +53,26 @@ class Policy:
 
     @property
     def observation_space(self) -> spaces.Space:
-        """The space of its observations. With `frame_stack`, the first axis counts frames."""
-        interface = self._snapshot.interface
-        space, depth = interface.observation_space, interface.options.frame_stack
-        return space if depth == 1 else batch_space(space, depth)
+        """The space of its observations, without any parts that are `critic_only`.
+
+        With `frame_stack`, the first axis counts frames.
+        """
+        return self._snapshot.pipeline.visible.stacked_space
 
     @property
     def action_space(self) -> spaces.Space:
         """The space of its actions."""
         return self._snapshot.interface.action_space
+
+    def controller(self) -> Controller:
+        """Make a controller, which runs this policy on an environment's own observations.
+
+        It works for every policy. One with `memory` or `previous_action` acts only in this way.
+
+        Returns:
+            A controller at the start of an episode. Make one for each environment.
+        """
+        return Controller(self._snapshot, self._warn_of_no_mask)
 
     def act(self, obs: Any, *, mask: Any = None) -> Any:
         """Choose the deterministic action, as evaluation does.
@@ -77,9 +87,11 @@ class Policy:
 
         Raises:
             EnvError: The observation or the mask does not fit, or the mask allows no action.
+            SettingsError: The policy has `memory` or `previous_action`. Use `controller`.
         """
+        self._require_stateless("act(obs)")
         obs, mask, batch = self._encoded(obs, mask)
-        return decode_actions(self._snapshot.interface, self._snapshot.act(obs, mask), batch)
+        return decode_actions(self._snapshot.interface, self._snapshot.act(obs, mask)[0], batch)
 
     def sample(self, obs: Any, *, seed: int | None = None, mask: Any = None) -> Any:
         """Draw an action from the exploring policy, as at the start of an episode.
@@ -94,18 +106,20 @@ class Policy:
 
         Raises:
             EnvError: The observation or the mask does not fit, or the mask allows no action.
-            SettingsError: The seed is negative or not a whole number.
+            SettingsError: The seed is negative or not a whole number, or the policy needs a
+                `controller`.
         """
-        seed = int(np.random.default_rng().integers(2**63)) if seed is None else parse_seed(seed)
+        self._require_stateless("sample(obs)")
+        seed = draw_seed(seed)
         obs, mask, batch = self._encoded(obs, mask)
-        actions, _ = self._snapshot.explore(obs, mask, seed)
+        actions, *_ = self._snapshot.explore(obs, mask, seed)
         return decode_actions(self._snapshot.interface, actions, batch)
 
     def value(self, obs: Any, action: Any) -> Any:
         """Estimate Q(s, a), averaged over the agent's critics, heads or branches.
 
         Args:
-            obs: One observation, or a batch.
+            obs: One observation, or a batch, with any parts that are `critic_only`.
             action: The action for each observation, as `env.step` takes it.
 
         Returns:
@@ -113,12 +127,31 @@ class Policy:
 
         Raises:
             EnvError: The observation or the action does not fit its space.
+            SettingsError: The policy needs a `controller`.
         """
-        interface = self._snapshot.interface
-        batch = interface.observations.batch_shape(obs)
-        action = interface.actions.encode(action, batch[0] if batch else 1)
-        values = self._snapshot.value(interface.observations.encode(obs, batch), action)
+        self._require_stateless("value(obs, action)")
+        obs, batch = self._for_critics(obs)
+        action = self._snapshot.interface.actions.encode(action, batch[0] if batch else 1)
+        values = self._snapshot.value(obs, action)
         return np.array(values) if batch else float(values[0])
+
+    def values(self, obs: Any) -> np.ndarray:
+        """Estimate Q(s, a) for every action of a Discrete space, legal or not.
+
+        Args:
+            obs: One observation, or a batch, with any parts that are `critic_only`.
+
+        Returns:
+            What `value` gives for each action in order, along the last axis.
+
+        Raises:
+            EnvError: The observation does not fit its space.
+            SettingsError: The action space is not Discrete, or the policy needs a `controller`.
+        """
+        self._require_stateless("values(obs)")
+        obs, batch = self._for_critics(obs)
+        values = self._snapshot.values(obs)
+        return values if batch else values[0]
 
     def wrap(self, env: Any, **env_kwargs: Any) -> Env:
         """Wrap a Gymnasium environment as it was in training, for your own loop.
@@ -168,18 +201,38 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy {self.algorithm.name} after {self.steps:,} steps>"
 
+    def _require_stateless(self, call: str) -> None:
+        pipeline = self._snapshot.pipeline
+        if pipeline.is_stateful:
+            has = "memory" if pipeline.has_cells else "previous_action"
+            raise SettingsError(
+                f"This policy has {has}, so one observation is not enough for it. Write:\n"
+                "    controller = policy.controller()  # and controller.reset() for each episode\n"
+                f"    {'value' if 'value' in call else 'action'} = controller.{call}"
+            )
+
     def _encoded(self, obs: Any, mask: Any) -> tuple[Any, Any, tuple[int, ...]]:
-        interface = self._snapshot.interface
+        interface = self._snapshot.pipeline.visible
         obs, mask, batch = encode_observation(interface, obs, mask)
-        if mask is None and interface.masked and not self._warned:
+        if mask is None and interface.masked:
+            self._warn_of_no_mask()
+        return obs, mask, batch
+
+    def _for_critics(self, obs: Any) -> tuple[Any, tuple[int, ...]]:
+        self._snapshot.pipeline.require_critics_parts(obs)
+        observations = self._snapshot.interface.observations
+        batch = observations.batch_shape(obs)
+        return observations.encode(obs, batch), batch
+
+    def _warn_of_no_mask(self) -> None:
+        if not self._warned:
             self._warned.append(True)
             warnings.warn(
                 "This policy was trained with action masks and was given none, so it may choose an "
                 'illegal action. Pass mask=info["action_mask"], or mask=env.action_masks().',
                 PolyakWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        return obs, mask, batch
 
 
 def warn_if_untrained(policy: Policy) -> None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from polyak.core.types import Inputs, Observation
+from polyak.core.types import InputPart, Inputs, Observation
 from polyak.envs.spaces.observations import Observations, Part
 from polyak.policy.legacy_normalizers import PlainStatistics
 from polyak.policy.statistics import Statistics
@@ -32,6 +32,39 @@ def name_of_number(observations: Observations, index: int) -> str:
             return f"{part.label}{list(map(int, np.unravel_index(index, part.shape))) or ''}"
         index -= math.prod(part.shape)
     raise IndexError(index)
+
+
+def input_parts(observations: Observations, critic_only: tuple[str, ...]) -> tuple[InputPart, ...]:
+    """What lies where in the result of `as_inputs`."""
+
+    def shape(part: Part) -> tuple[int, ...]:
+        if part.kind == "image":
+            return part.image_shape
+        return part.shape if part.kind == "numbers" else (sum(part.sizes),)
+
+    return tuple(
+        InputPart(part.name, shape(part), kind == "image", any(x in critic_only for x in part.path[:1]))
+        for kind in ("numbers", "categories", "image")
+        for part in observations.parts
+        if part.kind == kind
+    )
+
+
+def completed(observations: Observations, obs: Observation) -> Observation:
+    """An observation with zeros for any parts that it lacks."""
+    given = [part for part in observations.parts if not part.path or part.name in obs]
+    if len(given) == len(observations.parts):
+        return obs
+    first = obs[given[0].name]
+    batch = first.shape[: first.ndim - len(given[0].shape)]
+    return {p.name: jnp.zeros(batch + p.shape, p.dtype) for p in observations.parts} | obs
+
+
+def with_features(inputs: Inputs, features: Float[Array, "*batch features"]) -> Inputs:
+    """A network's inputs with more features at the end of the vector."""
+    vector, *images = inputs if isinstance(inputs, tuple) else (inputs,)
+    vector = jnp.concatenate([vector, features], -1)
+    return (vector, *images) if images else vector
 
 
 def as_inputs(

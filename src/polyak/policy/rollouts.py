@@ -43,28 +43,28 @@ def play_on_host(
     # Each environment's share is fixed first, or those with short episodes would be over-counted.
     remaining = {env: len(range(env, episodes, envs.count)) for env in range(envs.count)}
     rollouts: list[Rollout] = []
-    interface, step, gamma = policy.interface, envs.buffer.step, policy.pipeline.algorithm.gamma
-    stacker = interface.stacker
+    pipeline, step, stacker = policy.pipeline, envs.buffer.step, policy.interface.stacker
     envs.rewind()
     while True:
         frame, mask = envs.buffer.current()
-        obs = stacker.filled(frame, np)
+        obs, memory = stacker.filled(frame, np), policy.evaluation_memory(envs.count)
         playing = {env: Calibration() for env, count in remaining.items() if count}
         while playing:
             if must_stop():
                 raise OutOfTimeError
             if sum(remaining.values()) == 1:
                 envs.stop_after(*playing)
-            action, q = policy.act_and_value(obs, mask)
+            action, q, moved = policy.act_and_value(obs, mask, memory)
             finished = envs.step(action)
-            reward = interface.options.learning_reward(step.reward, np)
+            reward = pipeline.learning_reward(step.reward, memory, action, np)
+            memory = memory and memory.after(moved, step, np)
             for env in (env for env in playing if step.valid[env]):
                 playing[env] = playing[env].after(
                     q=q.item(env),
                     action=action[env],
                     reward=reward.item(env),
                     terminated=step.terminated.item(env),
-                    gamma=gamma,
+                    gamma=pipeline.algorithm.gamma,
                 )
             frame, mask = envs.buffer.current()
             obs = frame if stacker.depth == 1 else stacker.after(obs, step, np)
@@ -95,6 +95,7 @@ class _Carry(NamedTuple):
     env_state: Any
     obs: Any
     mask: Any
+    memory: Any
 
 
 class CompiledRollouts:
@@ -105,7 +106,8 @@ class CompiledRollouts:
         self._program = jax.jit(self._play, static_argnums=(0, 1))
 
     def __call__(self, policy: Snapshot, seed: int) -> list[Rollout]:
-        played = self._program(policy.functions, policy.companion, policy.weights, keys.root(seed))
+        start = (policy.weights, policy.evaluation_memory(self._episodes), keys.root(seed))
+        played = self._program(policy.functions, policy.companion, *start)
         playing, totals = jax.device_get(played)
         return [
             Rollout(
@@ -122,22 +124,27 @@ class CompiledRollouts:
         ]
 
     def _play(
-        self, functions: PolicyFunctions, companion: str | None, weights: Packed, root: jax.Array
+        self,
+        functions: PolicyFunctions,
+        companion: str | None,
+        weights: Packed,
+        memory: Any,
+        root: jax.Array,
     ) -> tuple[Any, _Totals]:
         pipeline, count = functions.pipeline, self._episodes
         stacker, key = pipeline.interface.stacker, partial(keys.derive, root, self._stream)
 
-        def act(time: Any, env_state: Any, obs: Any, mask: Any) -> tuple[Any, ...]:
-            action, q = functions.act_and_value(weights, obs, mask, companion)
-            return action, q, *self._env.step(key(time + 1), env_state, action)
+        def act(time: Any, env_state: Any, obs: Any, mask: Any, memory: Any) -> tuple[Any, ...]:
+            action, q, moved = functions.act_and_value(weights, obs, mask, memory, companion)
+            return action, q, moved, *self._env.step(key(time + 1), env_state, action)
 
         def advance(carry: _Carry) -> _Carry:
-            time, playing, totals, env_state, obs, mask = carry
-            action, q, env_state, step, info = act(time, env_state, obs, mask)
+            time, playing, totals, env_state, obs, mask, memory = carry
+            action, q, moved, env_state, step, info = act(time, env_state, obs, mask, memory)
             calibration = totals.calibration.after(
                 q=q,
                 action=action,
-                reward=pipeline.interface.options.learning_reward(step.reward),
+                reward=pipeline.learning_reward(step.reward, memory, action),
                 terminated=step.terminated,
                 gamma=pipeline.algorithm.gamma,
             )
@@ -148,10 +155,11 @@ class CompiledRollouts:
                 select_rows(playing, new, totals),
                 env_state,
                 *next_observation(stacker, obs, mask, step),
+                memory and memory.after(moved, step),
             )
 
         env_state, first = self._env.start(key(0), count)
-        start = (env_state, stacker.filled(first.reset_obs), first.reset_mask)
+        start = (env_state, stacker.filled(first.reset_obs), first.reset_mask, memory)
         info = jax.tree.map(jnp.zeros_like, jax.eval_shape(act, 0, *start)[-1])
         calibration = jax.tree.map(lambda x: jnp.full(count, x, jnp.float32), Calibration())
         totals = _Totals(first.reward, jnp.zeros(count, jnp.int32), info, calibration)

@@ -14,10 +14,12 @@ import numpy as np
 
 from polyak.core import keys, tensors
 from polyak.core.agent import Carry
+from polyak.core.errors import SettingsError
 from polyak.core.packing import Packed
 from polyak.core.types import Clock
 from polyak.envs.interface import Interface
 from polyak.policy.episode_state import reset_carry
+from polyak.policy.memory import Memory
 from polyak.policy.pipeline import Pipeline, Weights
 from polyak.runs.checkpoints import Checkpoints, Manifest
 from polyak.runtime.compiler import Compiler, Program
@@ -37,37 +39,44 @@ class PolicyFunctions:
         self._evaluation_steps: dict[tuple, Program] = {}
         unpack = pipeline.packer.unpack
 
-        def act(weights: Packed, obs: Any, mask: Any, companion: str | None) -> Any:
-            return pipeline.act(unpack(weights), obs, mask, companion)
+        def act(weights: Packed, obs: Any, mask: Any, memory: Any, companion: str | None) -> Any:
+            action = pipeline.act(unpack(weights), obs, mask, companion, memory)
+            return action, pipeline.remember(unpack(weights), memory, obs, action)
 
-        def value(weights: Packed, obs: Any, action: Any) -> Any:
-            return pipeline.value(unpack(weights), obs, action)
+        def value(weights: Packed, obs: Any, action: Any, memory: Any) -> Any:
+            return pipeline.value(unpack(weights), obs, action, memory)
 
-        def act_and_value(weights: Packed, obs: Any, mask: Any, companion: str | None) -> Any:
-            action = act(weights, obs, mask, companion)
-            return action, value(weights, obs, action)
+        def act_and_value(
+            weights: Packed, obs: Any, mask: Any, memory: Any, companion: str | None
+        ) -> Any:
+            action, moved = act(weights, obs, mask, memory, companion)
+            return action, value(weights, obs, action, memory), moved
 
         def explore(
-            weights: Packed, obs: Any, mask: Any, root: Any, carry: Carry, clock: Clock
+            weights: Packed, obs: Any, mask: Any, root: Any, carry: Carry, memory: Any, clock: Clock
         ) -> Any:
             episode_key, key = jax.random.split(keys.derive(root, keys.Stream.SAMPLE))
             ended = np.zeros(len(jax.tree.leaves(obs)[0]), bool)
             carry = reset_carry(pipeline.agent, episode_key, carry, ended)
-            return pipeline.explore(unpack(weights), key, obs, mask, carry, clock)
+            action, carry = pipeline.explore(unpack(weights), key, obs, mask, carry, clock, memory)
+            return action, carry, pipeline.remember(unpack(weights), memory, obs, action)
 
-        self.act = jax.jit(act, static_argnums=3)
-        self.act_and_value = jax.jit(act_and_value, static_argnums=3)
+        self.act = jax.jit(act, static_argnums=4)
+        self.act_and_value = jax.jit(act_and_value, static_argnums=4)
         self.value, self.explore = jax.jit(value), jax.jit(explore)
 
-    def evaluation_step(self, weights: Packed, obs: Any, mask: Any, companion: str | None) -> Any:
+    def evaluation_step(
+        self, weights: Packed, obs: Any, mask: Any, memory: Any, companion: str | None
+    ) -> Any:
         """`act_and_value` on the host's arrays, through the cache of compiled programs."""
-        kind = (companion, len(jax.tree.leaves(obs)[0]), mask is None)
+        leaves = jax.tree.leaves(obs)
+        kind = (companion, len(leaves), len(leaves[0]), mask is None)
         if kind not in self._evaluation_steps:
             step = jax.jit(partial(self.act_and_value, companion=companion))
             self._evaluation_steps[kind] = Program(
                 Compiler(self._recipe), f"evaluation {kind}", lambda _: step, device=self.device
             )
-        return self._evaluation_steps[kind](weights, obs, mask)
+        return self._evaluation_steps[kind](weights, obs, mask, memory)
 
     def __reduce__(self) -> tuple:
         return PolicyFunctions, (self.pipeline,)
@@ -102,23 +111,43 @@ class Snapshot:
         """The spaces that the weights were trained for."""
         return self.functions.pipeline.interface
 
-    def act(self, obs: Any, mask: Any) -> Any:
-        """The deterministic actions."""
-        return self.functions.act(self._acting_weights, obs, mask, self.companion)
+    def act(self, obs: Any, mask: Any, memory: Memory | None = None) -> tuple[Any, Any]:
+        """The deterministic actions, and the memory once they are taken."""
+        return self.functions.act(self._acting_weights, obs, mask, memory, self.companion)
 
-    def act_and_value(self, obs: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The deterministic actions and their Q-values, in one call."""
-        action, q = self.functions.evaluation_step(self._acting_weights, obs, mask, self.companion)
-        return np.asarray(action), np.asarray(q)
+    def act_and_value(self, obs: Any, mask: Any, memory: Memory | None) -> tuple[Any, Any, Any]:
+        """The deterministic actions, their Q-values and the next memory, in one call."""
+        weights = self._acting_weights
+        found = self.functions.evaluation_step(weights, obs, mask, memory, self.companion)
+        return jax.tree.map(np.asarray, found)
 
-    def explore(self, obs: Any, mask: Any, seed: int, carry: Carry = None) -> tuple[Any, Carry]:
-        """Exploring actions and the next carry. A `carry` of None begins an episode."""
+    def explore(
+        self, obs: Any, mask: Any, seed: int, carry: Carry = None, memory: Memory | None = None
+    ) -> tuple[Any, Carry, Any]:
+        """Exploring actions, the next carry and the next memory. No `carry` begins an episode."""
         clock: Any = Clock(*np.array([self.steps, self.updates], np.int32))
-        return self.functions.explore(self.weights, obs, mask, keys.root(seed), carry, clock)
+        weights = self._acting_weights
+        return self.functions.explore(weights, obs, mask, keys.root(seed), carry, memory, clock)
 
-    def value(self, obs: Any, action: Any) -> Any:
+    def value(self, obs: Any, action: Any, memory: Memory | None = None) -> Any:
         """Q(s, a)."""
-        return self.functions.value(self.weights, obs, action)
+        return self.functions.value(self._acting_weights, obs, action, memory)
+
+    def values(self, obs: Any, memory: Memory | None = None) -> np.ndarray:
+        """Q(s, ·) as `[batch, actions]`."""
+        spec, count = self.interface.spec, len(jax.tree.leaves(obs)[0])
+        if spec.action_kind != "discrete":
+            raise SettingsError(
+                f"values lists the actions of a Discrete space, not of {self.interface.action_space}"
+                ". Use value(obs, action)."
+            )
+        obs, memory = jax.tree.map(lambda x: np.repeat(x, spec.action_size, 0), (obs, memory))
+        actions = np.tile(np.arange(spec.action_size, dtype=np.int32), count)
+        return np.array(self.value(obs, actions, memory)).reshape(count, -1)
+
+    def evaluation_memory(self, count: int) -> Any:
+        """The memory with which `act_and_value` begins `count` episodes."""
+        return self.pipeline.first_memory(count, self.companion or "act", "value")
 
     def host_weights(self) -> Weights:
         """A copy of the weights in NumPy arrays."""

@@ -9,10 +9,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from polyak.core.algorithm import Needs
 from polyak.core.arrays import largest_over_seeds, select_rows
 from polyak.core.errors import SettingsError
+from polyak.core.history import Past, Previous
 from polyak.core.types import Batch, Struct, stored
 from polyak.replay.frames import Frames
 from polyak.replay.priorities import Priorities, Prioritizer
 from polyak.replay.ring import Layout, Ring, Row, read, write
+from polyak.replay.sequences import Sequences
 from polyak.replay.windows import Windows
 
 
@@ -32,12 +34,27 @@ class ReplayState(Struct):
 class Buffer:
     """Pure functions over a `ReplayState`."""
 
-    def __init__(self, needs: Needs, envs: int, gamma: float, frames: Frames | None = None) -> None:
-        """With `frames`, each observation is stored once, and each episode takes one more row."""
+    def __init__(
+        self,
+        needs: Needs,
+        envs: int,
+        gamma: float,
+        frames: Frames | None = None,
+        *,
+        with_past: bool = False,
+    ) -> None:
+        """With `frames`, each observation is stored once, and each episode takes one more row.
+
+        With `with_past` or a context, batches come with their `past`.
+        """
         self.needs, self.gamma, self._frames = needs, gamma, frames
+        self._with_past = with_past or needs.context > 0
         self._kept = needs.rows // envs
-        """Rows of each ring that can be drawn. Any older ones hold only their frames."""
-        self.layout = Layout(envs, self._kept + (frames.depth if frames else 0))
+        """Rows of each ring that can be drawn. Any older ones are only read as their past."""
+        spare = (frames.depth if frames else 0) + self._with_past + needs.context
+        self.layout = Layout(envs, self._kept + spare)
+        in_runs = needs.context and needs.view == "transitions"
+        self._sequences = Sequences.dividing(needs.batch_size or 1) if in_runs else None
         if self._kept < needs.window:
             raise SettingsError(
                 f"buffer_size={needs.rows} leaves {self._kept} rows for each of {envs} "
@@ -101,6 +118,8 @@ class Buffer:
     ) -> tuple[Batch, Int[Array, " batch"]]:
         """A batch, and the slots that `update_priorities` takes with its errors."""
         ring, size, weight = state.ring, self.needs.batch_size, None
+        if size and self._sequences:
+            size //= self._sequences.length
         if size is None:
             env, position = jnp.arange(self.layout.envs), ring.count - self.needs.window
         elif self._prioritizer and state.priorities:
@@ -108,16 +127,50 @@ class Buffer:
             env, position = self.layout.locate(ring, slots)
         else:
             env, position = self._uniform(ring, key, size)
+        if self._sequences:
+            env, position = self._whole_sequences(self._sequences, ring, env, position)
         batch = self.batch_at(state, env, position)
         if weight is not None:
-            batch = _weighted(batch, weight)
+            batch = _weighted(batch, jnp.repeat(weight, len(env) // len(weight)))
         return batch, self.layout.slot(env, position)
 
     def batch_at(
         self, state: ReplayState, env: Int[Array, " batch"], position: Int[Array, " batch"]
     ) -> Batch:
-        """The batch that starts at given rows."""
-        windows = Windows(self.layout, self._frames, self.gamma, state.ring, env, position)
+        """The batch that starts at given rows. With a context, they must be whole sequences."""
+        batch = self._viewed(state, env, position)
+        return self._with_tape(batch, state.ring, env, position) if self.needs.context else batch
+
+    def _windows(self, ring: Ring, env: Array, position: Array) -> Windows:
+        return Windows(self.layout, self._frames, self.gamma, ring, env, position, self._with_past)
+
+    def _whole_sequences(
+        self, sequences: Sequences, ring: Ring, env: Array, position: Array
+    ) -> tuple[Array, Array]:
+        """All the rows of the sequences that hold the given ones."""
+        rows = sequences.around(position, self._usable(ring)[0][env], ring.count[env]).ravel()
+        env = jnp.repeat(env, sequences.length)
+        if self._frames:  # an opening is no transition, so the one that follows takes its place
+            rows += read(ring.rows.age, self.layout.slot(env, rows)) < 0
+        return env, rows
+
+    def _with_tape(self, batch: Batch, ring: Ring, env: Array, position: Array) -> Batch:
+        """Add to each sequence its steps, from `context` before it to the end of its windows."""
+        rows, context = self._sequences.length if self._sequences else 1, self.needs.context
+        start = position[::rows] - context
+        length = context + rows + self.needs.window - 1 + bool(self._frames)
+        tape = self._windows(ring, env[::rows], start).tape(length)
+
+        def on_tape(previous: Previous) -> Previous:
+            index: Any = previous.index
+            offsets = index.reshape(len(start), -1) - start[:, None]
+            return previous.replace(index=offsets.reshape(index.shape))
+
+        past = Past(on_tape(batch.past.previous), on_tape(batch.past.next_previous), tape)
+        return batch.replace(past=past)
+
+    def _viewed(self, state: ReplayState, env: Array, position: Array) -> Batch:
+        windows = self._windows(state.ring, env, position)
         if self.needs.view == "sequences":
             return windows.sequences(self.needs.window)
         horizon = self.needs.window, self.needs.window_decay
@@ -136,6 +189,7 @@ class Buffer:
         """Turn the TD errors of a batch into its rows' priorities, if there are any."""
         if not (self._prioritizer and state.priorities):
             return state
+        errors = self._sequences.shared_errors(errors) if self._sequences else errors
         return state.replace(priorities=self._prioritizer.revise(state.priorities, slots, errors))
 
     def _append(self, state: ReplayState, row: Row, valid: Array, usable: bool) -> ReplayState:
@@ -143,7 +197,7 @@ class Buffer:
         slots = self.layout.slots_where(valid, count)
         tails = state.tails and write(state.tails, slots, _no_tails(len(slots)))
         priorities = self._admit(state.priorities, slots, usable)
-        if self._frames:
+        if self.layout.length > self._kept:
             expired = self.layout.slots_where(valid, count - self._kept)
             priorities = self._admit(priorities, expired, usable=False)
         return ReplayState(self.layout.append(state.ring, row, valid), tails, priorities)

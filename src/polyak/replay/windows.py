@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from polyak.core.arrays import select_rows
+from polyak.core.history import Past, Previous, Tape
 from polyak.core.types import Batch
 from polyak.replay.frames import Frames
 from polyak.replay.ring import Layout, Ring, Row, read
@@ -23,6 +24,8 @@ class Windows:
     ring: Ring
     env: Int[Array, " batch"]
     position: Int[Array, " batch"]
+    with_past: bool = False
+    """Whether batches say what came before each observation."""
 
     def transitions(self, n: int, decay: int | None = None) -> Batch:
         """Up to n steps summed into one; fewer where the episode or the data ends.
@@ -61,11 +64,12 @@ class Windows:
             next_obs=last.next_obs,
             next_mask=last.next_mask,
             weight=jnp.ones_like(reward),
+            past=self._past(self.env, self.position, self.position + steps - 1),
         )
 
     def sequences(self, length: int) -> Batch:
         """Single steps, `[batch, length]`. A new episode may begin inside, but not continue one."""
-        rows, exists = self._ahead(length)
+        (rows, exists), (env, positions) = self._ahead(length), self._places(length)
         continues = exists[:, :-1] & exists[:, 1:] & (rows.age[:, 1:] > 0)
         return Batch(
             obs=rows.obs,
@@ -79,7 +83,24 @@ class Windows:
             weight=jnp.ones_like(rows.reward),
             valid=exists,
             continues=jnp.pad(continues, ((0, 0), (0, 1))),
+            past=self._past(env, positions, positions),
         )
+
+    def tape(self, length: int) -> Tape:
+        """The observations of `length` rows, whichever episodes they belong to."""
+        env, positions = self._places(length)
+        return Tape(self._read(env, positions).obs, self._previous(env, positions))
+
+    def _past(self, env: Array, first: Array, last: Array) -> Past | None:
+        """For transitions from the row `first` to the row `last`. Its indices are positions."""
+        if not self.with_past:
+            return None
+        led_to_next = Previous(self._read(env, last).action, jnp.ones(last.shape, bool), last)
+        return Past(self._previous(env, first), led_to_next)
+
+    def _previous(self, env: Array, position: Array) -> Previous:
+        exists = self._read(env, position).age > 0
+        return Previous(self._read(env, position - 1).action, exists, position - 1)
 
     def _horizon(self, n: int, decay: int) -> Int[Array, " batch"]:
         """n falls linearly to 1 as the newer rows of all rings grow to `decay`, rounded up."""
@@ -87,8 +108,11 @@ class Windows:
         drops = [math.ceil(Fraction(k * decay, (n - 1) * self.layout.envs)) for k in range(1, n)]
         return n - (newer[:, None] >= jnp.array([drops], jnp.int32)).sum(-1, dtype=jnp.int32)
 
+    def _places(self, length: int) -> tuple[Int[Array, "batch 1"], Int[Array, "batch length"]]:
+        return self.env[:, None], self.position[:, None] + jnp.arange(length)[None]
+
     def _ahead(self, length: int) -> tuple[Row, Bool[Array, "batch length"]]:
-        env, positions = self.env[:, None], self.position[:, None] + jnp.arange(length)[None]
+        env, positions = self._places(length)
         exists = (positions >= 0) & (positions < self.ring.count[env])
         rows = self._read(env, positions)
         return rows, exists if self.frames is None else exists & (rows.age >= 0)

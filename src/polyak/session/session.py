@@ -13,6 +13,7 @@ import numpy as np
 
 from polyak.core.errors import EnvError, PolyakWarning, SettingsError
 from polyak.core.keys import Stream
+from polyak.core.settings import built_in_value_or
 from polyak.envs.host.base import HostEnvs
 from polyak.envs.inspection import share_state
 from polyak.kernels import library
@@ -78,7 +79,8 @@ class Session:
         if source := plan.evaluation_source(has_folder=has_folder):
             apart = options.subprocess and source is plan.env  # eval_env stays in this process
             others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION, apart))
-            self.interface.require_same(others.interface)
+            unseen = built_in_value_or(plan.algorithm, "critic_only", ())
+            self.interface.require_playable(others.interface, unseen)
             both = [envs for envs in (experience.envs, others) if isinstance(envs, HostEnvs)]
             if not options.subprocess and share_state(*(e for envs in both for e in envs.envs)):
                 raise SettingsError(

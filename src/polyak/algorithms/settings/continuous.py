@@ -11,6 +11,7 @@ from polyak.agents.continuous.sac import SACAgent
 from polyak.agents.continuous.td3 import TD3Agent
 from polyak.agents.target_update import Tracking
 from polyak.algorithms.settings.learning import EntropyBonus, TargetNetwork
+from polyak.algorithms.settings.memory import Asymmetric, Remembering
 from polyak.algorithms.settings.replay import NStepReplay
 from polyak.core.errors import MOST_EDGE_MASS, SettingsError
 from polyak.core.settings import (
@@ -32,7 +33,7 @@ _MOST_ENTROPY = 0.6836  # of a squashed Gaussian, at σ ≈ 0.87. A uniform acti
 
 
 @dataclass(frozen=True, kw_only=True)
-class Continuous(TargetNetwork, NStepReplay):
+class Continuous(Remembering, Asymmetric, TargetNetwork, NStepReplay):
     """An actor and its critics. Both use `hidden` and `learning_rate` unless overridden."""
 
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
@@ -97,9 +98,10 @@ class Continuous(TargetNetwork, NStepReplay):
     def parts(self, spec: Spec) -> Parts:
         """The networks, optimisers and loss that these settings describe."""
         support = self._critic_support()
+        actor_design = self.design(self.actor_hidden, self.actor_layer_norm)
         return Parts(
             spec=spec,
-            actor_design=self.design(self.actor_hidden, self.actor_layer_norm),
+            actor_design=replace(actor_design, is_policy=True),
             critic_design=self.design(),
             num_critics=self.num_critics,
             actor_optimizer=self.network_optimizer(self.actor_learning_rate, policy=True),

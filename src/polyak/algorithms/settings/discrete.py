@@ -11,6 +11,7 @@ from polyak.agents.discrete.q_agent import QAgent
 from polyak.agents.discrete.q_function import PopArt, QFunction
 from polyak.agents.discrete.targets import TargetRule
 from polyak.algorithms.settings.learning import Learning, TargetNetwork
+from polyak.algorithms.settings.memory import Remembering
 from polyak.algorithms.settings.replay import Replay
 from polyak.core.algorithm import Needs
 from polyak.core.errors import SettingsError
@@ -130,7 +131,7 @@ class OnlineQ(EpsilonGreedyQ):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplayQ(QFamily, TargetNetwork, Replay):
+class ReplayQ(QFamily, Remembering, TargetNetwork, Replay):
     """A Q-learner with replay and a target network, at sizes that suit vector observations."""
 
     buffer_size: int = 100_000

@@ -43,6 +43,13 @@ class Learning(Algorithm):
         "Your own hidden layers: network(inputs, key) returns an Equinox module that maps one "
         "vector to another when called as module(x, key=key).",
     )
+    encoder: Callable | None = added(
+        setting(
+            None,
+            "Your own feature extractor: encoder(shapes, key) returns an Equinox module that maps "
+            "one observation to a vector when called as module(obs, key=key).",
+        )
+    )
     learning_rate: float = setting(3e-4, "Learning rate of the optimiser.", NON_NEGATIVE)
     decay_steps: int | None = setting(
         None,
@@ -126,7 +133,8 @@ class Learning(Algorithm):
         """The hidden layers, with other widths or another choice of LayerNorm if given."""
         hidden = self.hidden if hidden is None else hidden
         layer_norm = self.layer_norm if layer_norm is None else layer_norm
-        return Design(hidden, self.activation, layer_norm, self.network)
+        encoder = built_in_value(self, "encoder")
+        return Design(hidden, self.activation, layer_norm, self.network, encoder=encoder)
 
     def network_optimizer(self, rate: float | None = None, *, policy: bool = False) -> Optimizer:
         """The optimiser of one network. That of the `policy` also keeps its average."""
