@@ -5,13 +5,13 @@ PEERS ?= .venv-peers
 NEWEST_PYTHON ?= python3.12
 NEWEST ?= .venv-newest
 OLDEST ?= .venv-oldest
-EXTRAS := atari,dm-control,minari,mujoco,onnx,optuna,ray,report,robotics,tensorboard,video,wandb
+EXTRAS := atari,dm-control,minari,mujoco,onnx,optuna,ray,report,robotics,tables,tensorboard,video,wandb
 TESTED := dev,$(EXTRAS)
 NATIVE := $(shell find src/polyak/kernels/native -name '*.h' -o -name '*.cpp')
 INSTALLED := pyproject.toml constraints.txt $(NATIVE)
 QUICK := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint quick test-long test-newest test-oldest learning tournament reproduce bench bench-gpu bench-sizes bench-actors
+.PHONY: demo test lint quick test-long test-newest test-oldest test-sb3 learning tournament reproduce bench bench-gpu bench-sizes bench-actors
 
 demo: $(VENV)/core
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && set -x && \
@@ -50,6 +50,10 @@ test-oldest: $(OLDEST)/bin/python
 	$(OLDEST)/bin/pytest $(QUICK)
 	$(OLDEST)/bin/mkdocs build --strict
 
+# Models that the real Stable-Baselines3 has saved, imported and compared with its predict.
+test-sb3: $(VENV)/dev $(PEERS)/ready
+	SB3_PYTHON=$(PEERS)/bin/python $(BIN)/pytest checks/test_sb3.py -s
+
 # The manual and the API reference, in site/. A broken link or anchor fails the build.
 .PHONY: docs
 docs: $(VENV)/docs
@@ -74,6 +78,16 @@ bench: $(VENV)/simulators $(PEERS)/ready $(PEERS)-rejax/ready $(PEERS)-rltools/r
 		--peers $(PEERS)/bin/python --rejax $(PEERS)-rejax/bin/python \
 		--rltools $(PEERS)-rltools/bin/python
 	$(BIN)/python benchmarks/tables.py
+
+# The figures of docs/memory.md. It takes about an hour and a half.
+.PHONY: bench-memory bench-device
+bench-memory: $(VENV)/dev $(PEERS)/ready
+	$(BIN)/pip install -q popgym
+	$(BIN)/python benchmarks/memory.py --peers $(PEERS)/bin/python
+
+# The figures for real devices, tables and C. It takes about ten minutes.
+bench-device: $(VENV)/dev
+	$(BIN)/python benchmarks/device.py
 
 # On a machine with an NVIDIA GPU. It puts JAX's CUDA plugin into both environments.
 bench-gpu: $(VENV)/dev $(PEERS)/ready

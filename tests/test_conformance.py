@@ -16,11 +16,11 @@ import pytest
 import polyak
 from polyak.algorithms import REGISTRY
 from polyak.runs.folder import RunFolder
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from tests.support.envs import Drift
-from tests.support.exports import assert_export_agrees
+from tests.support.exports import assert_c_agrees, assert_export_agrees
 from tests.support.jax_envs import JaxDrift
-from tests.support.runs import assert_same_weights, has, is_continuous, tiny
+from tests.support.runs import assert_same_weights, has, is_continuous, is_stateful, tiny
 
 LOOPS = {"host": Drift, "compiled": JaxDrift}
 PERIOD = 24
@@ -28,7 +28,8 @@ WARM, SETTLED, INTERRUPTED, STEPS = PERIOD, 2 * PERIOD, 4 * PERIOD, 6 * PERIOD
 OBSERVATIONS = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
 
 QUICK_IN_BOTH_LOOPS = {"td3", "dqn"}
-QUICK_VARIANTS = {"dqn-prioritized-3-step"}
+QUICK_VARIANTS = {"dqn-prioritized-3-step", "sac-with-memory", "dqn-with-memory"}
+MEMORY = {"memory": "gru", "context": 4, "memory_size": 3}
 VARIANTS = {
     "td3-prioritized-3-step": (
         "td3",
@@ -55,6 +56,9 @@ VARIANTS = {
         {"critic_atoms": 7, "scale_by_return": True, "unit_weights": "hidden", "noise_repeat": 4}
         | {"n_step": 3, "n_step_decay": 30},
     ),
+    "sac-with-memory": ("sac", MEMORY | {"n_step": 2, "action_change_penalty": 0.1}),
+    "dqn-with-memory": ("dqn", MEMORY | {"prioritized": True, "n_step": 3}),
+    "q-learning-with-previous-action": ("q-learning", {"previous_action": True}),
     "double-dqn-popart-dueling": ("double-dqn", {"popart": True, "dueling": True}),
     "q-lambda-online": ("q-lambda", {"online": True}),
     "tandem-monte-carlo": ("tandem", {"passive_loss": "monte-carlo", "prioritized": True}),
@@ -65,6 +69,8 @@ VARIANTS = {
 def cases():
     """Everything in both loops. By default the less used take turns at the two."""
     everything = {name: (name, {}) for name in REGISTRY} | VARIANTS
+    for name in sorted(set(REGISTRY) - {"sac", "dqn", "monte-carlo"}):
+        everything |= {f"{name}-with-memory": (name, MEMORY)} if has(name, "memory") else {}
     for index, (label, (name, settings)) in enumerate(everything.items()):
         for turn, loop in enumerate(LOOPS):
             its_turn = index % 2 == turn and (label == name or label in QUICK_VARIANTS)
@@ -134,6 +140,11 @@ def latest_checkpoint(path):
     return [checkpoints.read_tensors(file) for file in manifest.files]
 
 
+def afresh(policy):
+    """What acts on an episode's first observation."""
+    return policy.controller() if is_stateful(policy) else policy
+
+
 def test_it_updates_once_for_each_step_after_the_warm_up(trained):
     assert trained.witness.policies[WARM].updates == 0
     assert (trained.run.steps, trained.run.updates) == (STEPS, STEPS - WARM)
@@ -142,11 +153,12 @@ def test_it_updates_once_for_each_step_after_the_warm_up(trained):
 def test_weights_stay_finite_and_values_change(trained):
     before, after = trained.witness.policies[WARM], trained.run.policy
     assert all(np.isfinite(tensor).all() for tensor in after.tensors().values())
+    old, new = before.controller(), after.controller()
     for obs in OBSERVATIONS:
-        action = after.act(obs)
-        assert before.value(obs, action) != after.value(obs, action)
+        action = after.controller().act(obs)
+        assert old.value(obs, action) != new.value(obs, action)
     if is_continuous(after.algorithm.name):
-        assert (before.act(OBSERVATIONS[0]) != after.act(OBSERVATIONS[0])).all()
+        assert (old.act(OBSERVATIONS[0]) != new.act(OBSERVATIONS[0])).all()
 
 
 def test_learning_episodes_and_evaluations_are_logged(trained):
@@ -159,22 +171,24 @@ def test_learning_episodes_and_evaluations_are_logged(trained):
 def test_actions_are_in_the_space_and_a_value_is_a_float(trained):
     policy = trained.run.policy
     for seed, obs in enumerate(OBSERVATIONS):
-        action = policy.act(obs)
+        action = afresh(policy).act(obs)
+        drawn, again = (afresh(policy).sample(obs, seed=seed) for _ in range(2))
         assert policy.action_space.contains(action)
-        assert policy.action_space.contains(policy.sample(obs, seed=seed))
-        np.testing.assert_equal(policy.sample(obs, seed=seed), policy.sample(obs, seed=seed))
-        assert type(policy.value(obs, action)) is float
+        assert policy.action_space.contains(drawn)
+        np.testing.assert_equal(drawn, again)
+        assert type(afresh(policy).value(obs, action)) is float
 
 
 def test_the_loaded_policy_is_the_trained_one(trained):
     policy, loaded = trained.run.policy, polyak.load(trained.run.path)
     assert_same_weights(loaded, policy)
     assert (loaded.algorithm, loaded.action_space) == (policy.algorithm, policy.action_space)
-    np.testing.assert_equal(loaded.act(OBSERVATIONS[0]), policy.act(OBSERVATIONS[0]))
+    np.testing.assert_equal(*(afresh(x).act(OBSERVATIONS[0]) for x in (loaded, policy)))
 
 
 def test_the_exported_policy_is_the_trained_one(trained):
     assert_export_agrees(trained.run.policy, OBSERVATIONS)
+    assert_c_agrees(trained.run.policy, OBSERVATIONS)
 
 
 def test_nothing_is_traced_or_compiled_after_the_first_updates(trained):

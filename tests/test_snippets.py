@@ -10,7 +10,7 @@ import shutil
 
 import pytest
 
-from polyak.session import algorithms, plan
+from polyak.session import algorithms, planning
 from polyak.session.plan import split_settings
 from tests.fixtures.shared import ROOT, command
 from tests.test_docs import PAGES
@@ -19,7 +19,7 @@ BLOCK = re.compile(r"(<!-- not run: [^>]+ -->\s*)?^```(sh|python)\n(.*?)^```", r
 BUDGET = re.compile(r"(--steps |\bsteps=)\d[\d_]*")
 SMALL = {"hidden": (8,), "batch_size": 4, "buffer_size": 2_000, "learning_starts": 24}
 BRIEF = {"max_seconds": None, "eval_episodes": 1, "eval_max_steps": 10}
-QUICK = ("README.md", "docs/tutorial.md", "docs/deploying.md")
+QUICK = ("README.md", "docs/tutorial.md", "docs/deploying.md", "docs/tutorial-device.md")
 AT_MOST = {"steps": 48, "devices": 2, "num_envs": 2}
 
 
@@ -62,7 +62,7 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
-    monkeypatch.setattr(plan, "split_settings", shrunk)
+    monkeypatch.setattr(planning, "split_settings", shrunk)
 
     names = {"__name__": "snippet"}
     for kind, written in blocks(page):

@@ -44,11 +44,13 @@ from polyak.core.errors import (
     SettingsError,
 )
 from polyak.core.types import Batch
+from polyak.datasets.dataset import Dataset
 from polyak.envs.episodes import Episode
 from polyak.policy.controller import Controller
 from polyak.policy.evaluation import Evaluation
 from polyak.policy.policy import Policy
 from polyak.session.algorithms import algorithm, algorithm_names
+from polyak.session.interrupted import interrupted_run
 from polyak.training.callbacks import Callback, LiveRun, UpdateResult
 from polyak.training.run import Run
 
@@ -74,6 +76,7 @@ __all__ = [
     "Callback",
     "Controller",
     "CrossQ",
+    "Dataset",
     "DivergenceError",
     "DoubleDQN",
     "DroQ",
@@ -101,6 +104,7 @@ __all__ = [
     "algorithm",
     "algorithm_names",
     "evaluate",
+    "interrupted_run",
     "load",
     "resume",
     "resume_seeds",

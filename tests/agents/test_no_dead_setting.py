@@ -12,6 +12,8 @@ from polyak.core.settings import describe
 from tests.agents.harness import KEY, ROWS, clock, made_up_batch, on_device, small, spec_for
 
 READ_BY_THE_LOOP = {
+    "action_change_penalty",
+    "critic_only",
     "gamma",
     "learning_starts",
     "max_scaled_return",
@@ -19,11 +21,17 @@ READ_BY_THE_LOOP = {
     "normalize_rewards",
     "num_envs",
     "overlap",
+    "previous_action",
     "scale_by_return",
     "updates_per_batch",
     "updates_per_step",
+    "warm_up_high",
     "warm_up_hold",
+    "warm_up_low",
 }
+
+WITH_A_HISTORY = {"context", "encoder", "memory", "memory_size"}
+"""These need the inputs that a pipeline makes. tests/memory and test_own_encoder.py vary them."""
 
 SWITCHES = """
     actor_layer_norm actor_sees_old_critics average_policy clip_after_weighting clip_per_tensor
@@ -44,7 +52,7 @@ COUNTS = """
     action_samples actor_delay batch_size buffer_size decay_steps epsilon_steps heads
     num_critics priority_beta_steps sequence_length target_period
     atoms dropped_quantiles embedding_size hindsight_goals quantiles renorm_warm_up
-    critic_atoms n_step_decay noise_repeat
+    critic_atoms critic_warm_up n_step_decay noise_repeat
 """
 
 FLIP = object()  # the opposite of the default
@@ -135,7 +143,7 @@ def program(algorithm):
 
 
 def settings_of(name):
-    return [setting for setting in describe(REGISTRY[name]) if setting not in READ_BY_THE_LOOP]
+    return [x for x in describe(REGISTRY[name]) if x not in READ_BY_THE_LOOP | WITH_A_HISTORY]
 
 
 def cases():

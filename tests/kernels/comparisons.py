@@ -12,9 +12,12 @@ from polyak.agents.optimizer import Optimizer
 from polyak.agents.target_update import Tracking
 from polyak.core.types import Clock
 from polyak.kernels import library
+from polyak.kernels.categorical import softmax_and_log
 from polyak.networks import passes
 from polyak.networks.layers import ACTIVATIONS, Linear
+from polyak.networks.recurrent import GRU
 from polyak.networks.renorm import Renormalisation
+from polyak.networks.support import Support
 from polyak.networks.torsos import Design
 
 # 1, primes, and sizes on both sides of a vector, of a tile, and of an array too large to be packed.
@@ -110,6 +113,52 @@ class Steps:
         return jax.lax.scan(step, first, (jnp.arange(3), gradients))
 
 
+@dataclass(frozen=True)
+class Recurrence:
+    """A GRU along sequences in which episodes begin, and one more step from each state."""
+
+    time: int = 5
+    sequences: int = 3
+    inputs: int = 2
+    size: int = 17
+
+    def arguments(self, seed=0):
+        cell = jax.eval_shape(partial(GRU, self.inputs, self.size, 8), jax.random.key(0))
+        return drawn_like((cell, np.empty((self.time, self.sequences, self.inputs))), seed)
+
+    def with_gradients(self, cell, x):
+        starts = jnp.array(np.random.default_rng(0).random(x.shape[:2]) < 0.2)
+        y, pull = jax.vjp(lambda cell, x: cell.step(cell.along(x, starts), x), cell, x)
+        return y, pull(drawn_like(y, 1))
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """A categorical critic's mean, projection and cross-entropy."""
+
+    rows: int = 5
+    atoms: int = 11
+    values: int = 7
+    scale: float = 1.0
+
+    def arguments(self, seed=0):
+        return drawn_like([np.empty((self.rows, n)) for n in (self.atoms, self.values)], seed)
+
+    def with_gradients(self, logits, values):
+        support = Support(-1.0, 2.0, self.atoms)
+        target = support.project(values, jax.nn.softmax(values))
+
+        def both(logits):
+            logits = self.scale * logits
+            return support.mean(logits), (target * softmax_and_log(logits)[1]).sum(-1) / self.scale
+
+        y, pull = jax.vjp(both, logits)
+        return target, y, pull(drawn_like(y, 1))
+
+
+OTHERS = st.builds(Recurrence, st.integers(1, 9), SIZES, SIZES, SIZES) | st.builds(
+    Atoms, SIZES, SIZES.map(lambda n: n + 1), SIZES, st.sampled_from([1.0, 60.0])
+)
 PASSES = st.builds(
     Pass,
     rows=SIZES,

@@ -35,8 +35,9 @@ int main() {
     (i < arguments ? call.arguments : call.results).all.push_back(arrays[i]);
   }
 
-  constexpr void (*kKernels[])(polyak::Call) = {polyak::dense_forward, polyak::dense_backward,
-                                                polyak::optimizer_step, polyak::move_target};
+  constexpr void (*kKernels[])(polyak::Call) = {
+      polyak::dense_forward, polyak::dense_backward, polyak::optimizer_step, polyak::move_target,
+      polyak::gru_forward,   polyak::gru_backward,   polyak::softmax,        polyak::project};
   polyak::allow_threads(static_cast<int>(threads));
   kKernels[kernel](call);
   for (const auto result : call.results.all) {

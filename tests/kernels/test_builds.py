@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from polyak.kernels import build
 from tests.kernels.builds import installed, program
-from tests.kernels.comparisons import PASSES, STEPS, Pass, assert_as_on_xla
+from tests.kernels.comparisons import OTHERS, PASSES, STEPS, Pass, assert_as_on_xla
 
 ARM_COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 SANITIZERS = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -17,7 +17,7 @@ SHARED_BY_THREADS = Pass(131, 128, (128, 131), (2,), 1, normalisation="layer nor
 
 def compare(libraries, examples):
     @settings(max_examples=examples)
-    @given(PASSES)
+    @given(PASSES | OTHERS)
     def passes(case):
         assert_as_on_xla(libraries, case.with_gradients, *case.arguments())
 

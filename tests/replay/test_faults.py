@@ -122,9 +122,7 @@ FAULTS = [
     Fault(
         "noise is not scaled to the action range",
         "policy/pipeline.py",
-        "return self.agent.explore(\n"
-        "            weights.agent, key, self._inputs(weights, obs), mask, carry, clock\n"
-        "        )",
+        "return self.agent.explore(state, key, inputs, mask, carry, clock)",
         "noise = 0.1 * jax.random.normal(key, (len(obs), 2)) / self.interface.actions._radius\n"
         "        return self.act(weights, obs, mask) + noise, carry",
         ACTING + "noise_is_scaled_to_the_action_range[host]",

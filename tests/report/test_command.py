@@ -149,3 +149,20 @@ def test_it_needs_no_jax(tmp_path):
         "import sys, polyak.cli.main as m; m.main(['report', 'run']); print('jax' in sys.modules)"
     )
     assert python("-c", code, cwd=tmp_path).out.endswith("Wrote report.html.\nFalse\n")
+
+
+def test_a_paper_gets_figures_of_a_columns_width_and_a_table_with_names_as_text(tmp_path):
+    for env in ("Rig_50%&$x^2$-v0", "Other-v0"):
+        write_group(tmp_path / env / "a", [0, 30, 120], env=env, n_step=1)
+        write_group(tmp_path / env / "b", [-60], env=env, n_step=3)
+    result = command("report", ".", "--figures", "out", "--format", "pdf", "--latex", "table.tex")
+    assert result.status == 0, result.err
+    figures = [path.read_bytes() for path in (tmp_path / "out").glob("*.pdf")]
+    assert len(figures) == 3
+    for pdf in figures:
+        assert b"/MediaBox [ 0 0 234 " in pdf  # 3.25 inches
+        assert b"/FontFile2" in pdf
+    text = (tmp_path / "table.tex").read_text()
+    assert r"Rig\_50\%\&\$x\textasciicircum{}2\$-v0 & " in text
+    assert r"n\_step=3 & 1 & " in text
+    assert r"& $-$60 & -- \\" in text

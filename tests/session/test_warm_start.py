@@ -1,9 +1,14 @@
 """Starting from another run's weights, and distilling a saved policy."""
 
+import dataclasses
+
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import polyak
+from polyak.parts import Clock, Optimizer
 from tests.fixtures.own_code import first_coordinate
 from tests.fixtures.shared import DRIFT, CopyAt, no_warnings, small_dqn
 from tests.support.envs import Count, Drift
@@ -99,3 +104,48 @@ def test_an_ensemble_cannot_be_a_teacher(tmp_path):
     polyak.Learner(tiny("bootstrapped-dqn"), env.observation_space, env.action_space).save(tmp_path)
     with pytest.raises(polyak.SettingsError, match="A teacher must have one Q-network"):
         polyak.train(tiny("tandem", teacher=tmp_path), DRIFT, steps=50)
+
+
+@pytest.fixture(scope="module")
+def cloned():
+    sizes = {"hidden": (6, 5), "actor_hidden": (7,), "activation": "tanh"}
+    return polyak.train(tiny("td3-bc", **sizes), Drift(True), steps=30)
+
+
+@pytest.mark.parametrize("name", ["sac", pytest.param("auto", marks=pytest.mark.long)])
+def test_a_deterministic_policy_goes_on_in_sac_with_its_sizes_and_waits_for_the_critics(
+    cloned, name
+):
+    settings = {"learning_starts": 8, "batch_size": 4, "normalize_observations": True}
+    run = polyak.train(name, Drift(True), steps=24, init_from=cloned.policy, **settings)
+    algorithm, (before, after) = run.algorithm, (x.policy.tensors() for x in (cloned, run))
+    assert (algorithm.name, algorithm.hidden, algorithm.activation) == ("sac", (6, 5), "tanh")
+    assert 0 < run.updates < algorithm.critic_warm_up
+    for tensor in ("layer/0/weight", "head/weight", "head/bias"):
+        old, new = (x[f"actor/online/{tensor}"] for x in (before, after))
+        np.testing.assert_array_equal(new[..., : old.shape[-1]], old)
+    old, new = (x["critic/online/0/layer/0/weight"] for x in (before, after))
+    assert 0 < np.abs(new - old).max() < 0.03
+    assert after["observations/count"] == 30 + 24
+
+
+def test_the_actors_steps_grow_to_full_size_after_it_has_waited():
+    optimizer = Optimizer(rate=1.0, rule=optax.sgd(1.0), waits=4)
+    for own in (optimizer, dataclasses.replace(optimizer, rule="adam")):
+        first = own.init(jnp.zeros(1))
+        clocks = [Clock(jnp.int32(0), jnp.int32(updates)) for updates in (0, 4, 6, 8, 99)]
+        steps = [own.descend("", first, lambda x: (x.sum(), None), x)[0].online for x in clocks]
+        np.testing.assert_allclose(np.ravel(steps), [0, 0, -0.5, -1, -1], atol=1e-4)
+
+
+def test_critics_of_another_kind_start_anew(cloned):
+    with pytest.warns(polyak.PolyakWarning, match="takes only its actor"):
+        run = polyak.train("tqc", Drift(True), steps=3, learning_starts=2, init_from=cloned)
+    assert run.algorithm.critic_warm_up == 5_000
+
+
+def test_auto_takes_the_donors_algorithm():
+    spec = polyak.parts.Spec(4, "continuous", 2)
+    picked = [polyak.Auto().choose(spec, like=x).name for x in (polyak.TQC, polyak.TD3BC)]
+    assert picked == ["tqc", "sac"]
+    assert polyak.Auto(alpha=0.1).choose(spec, like=polyak.TD3).name == "sac"

@@ -44,6 +44,10 @@ def is_continuous(name):
     return "continuous" in REGISTRY[name].action_kinds
 
 
+def is_stateful(policy):
+    return policy.algorithm.previous_action or getattr(policy.algorithm, "memory", "none") != "none"
+
+
 def assert_same_weights(one, other):
     """Two policies hold the same tensors, bit for bit, optimisers included."""
     np.testing.assert_equal(one.tensors(), other.tensors())

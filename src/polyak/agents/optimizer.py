@@ -49,6 +49,8 @@ class Optimizer:
         average_step: The step size of an exponential average of the weights. None keeps none.
         unit_weights: Scale each unit's incoming weights to length 1, at the start and after each
             step: in the "hidden" layers of Polyak's networks, or in "all" their layers.
+        waits: The updates for which the weights stay as they are. Over as many again, the steps
+            then grow to their full size.
     """
 
     rate: float
@@ -62,6 +64,7 @@ class Optimizer:
     weight_decay: float = 0.0
     average_step: float | None = None
     unit_weights: UnitLayers | None = None
+    waits: int = 0
 
     def init(self, network: Net, *, target: bool = False) -> Trained[Net]:
         """Start training a network.
@@ -149,7 +152,7 @@ class Optimizer:
             unit_columns=unit_leaves(grads, self.unit_weights),
         )
         target_step = tracking.step_size(clock) if tracking else 0.0
-        schedule = fused.Schedule(self._rate(clock), corrections, target_step)
+        schedule = fused.Schedule(self._rate(clock) * self._share(clock), corrections, target_step)
         old = fused.State(
             weights=trained.online,
             second_moment=moments.nu,
@@ -191,7 +194,12 @@ class Optimizer:
         changes, moments = rule.update(self._clipped(grads, norm), moments, weights)
         if self.weight_decay:
             changes = optax.tree.add_scale(changes, -rate * self.weight_decay, weights)
+        if self.waits:
+            changes = optax.tree.scale(self._share(clock), changes)
         return optax.apply_updates(weights, changes), moments
+
+    def _share(self, clock: Clock) -> Float[Array, ""] | float:
+        return jnp.clip(clock.updates / self.waits - 1, 0, 1) if self.waits else 1.0
 
     def _rate(self, clock: Clock) -> Float[Array, ""] | float:
         if self.decay_steps is None:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from polyak import losses
 from polyak.core.errors import SettingsError
 from polyak.core.types import Batch
+from polyak.kernels.categorical import softmax_and_log
 
 
 def backed_up(
@@ -57,7 +57,7 @@ class TDLoss:
         weight: Float[Array, "*#batch"],
     ) -> Float[Array, "*batch"]:
         """The cross-entropy, or the sum of the user's function over the probabilities."""
-        log_p, weight = jax.nn.log_softmax(logits), weight[..., None]
+        log_p, weight = softmax_and_log(logits)[1], weight[..., None]
         if self.user is None:
             return (-weight * target * log_p).sum(-1)
         return self(jnp.exp(log_p), jnp.broadcast_to(target, log_p.shape), weight).sum(-1)

@@ -38,6 +38,16 @@ _DISCRETE = _WITH_TARGETS | {"dueling": True, "epsilon_end": 0.02, "epsilon_step
 # robot with many joints falls over, and then learns to move on its back.
 _FEW_CONTROLS = {"warm_up_hold": 32}
 _IMAGES = {"batch_size": 32, "hidden": (256,), "learning_rate": 3e-4}
+_HARDWARE = {
+    "num_envs": 1,
+    "overlap": False,
+    "updates_per_step": 4.0,
+    "learning_starts": 500,
+    "epsilon_steps": 2_000,
+    "warm_up_hold": 8,
+    "average_step": 0.01,
+}
+_NOT_FOR_TUNING = ("td3-bc", "tandem")  # one imitates its data, and the other is an experiment
 
 _Recipe = tuple[type[Algorithm], dict[str, Any]]
 _RECIPES: dict[ActionKind, _Recipe] = {
@@ -83,13 +93,22 @@ class Auto:
         recipes = (_MANY_JOINTS, *_RECIPES.values())
         return {name: s for cls, _ in recipes for name, s in describe(cls).items()}
 
-    def choose(self, spec: Spec, observation_bytes: int = 0) -> Algorithm:
+    def choose(
+        self,
+        spec: Spec,
+        observation_bytes: int = 0,
+        *,
+        hardware: bool = False,
+        like: type[Algorithm] | None = None,
+    ) -> Algorithm:
         """Pick the algorithm and its settings for an environment.
 
         Args:
             spec: The sizes of the environment's observations and actions.
             observation_bytes: The bytes that one step's observation takes in the replay buffer.
                 The buffer is sized to stay within 2 GB.
+            hardware: Whether steps are taken on a real device, and so are dearer than updates.
+            like: The algorithm of a policy that the run starts from. It is picked if it suits.
 
         Returns:
             The algorithm, with the overrides applied.
@@ -100,10 +119,21 @@ class Auto:
         few = math.prod(spec.action_shape) <= 2
         is_jointed = spec.action_kind == "continuous" and not few
         cls, own = _MANY_JOINTS if is_jointed else _RECIPES[spec.action_kind]
+        if like and self._can_go_on_with(like, spec):
+            cls, own = _MANY_JOINTS if like is CrossQ else (like, _RECIPES[spec.action_kind][1])
+        elif like or hardware:  # batch normalisation would need other networks, and many steps
+            cls, own = _RECIPES[spec.action_kind]
         refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")
         row_bytes = observation_bytes + 4 * spec.action_size
         rows = {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
         recipe: dict[str, Any] = _SHARED | own | rows
         recipe |= _FEW_CONTROLS if few else {}
         recipe |= _IMAGES if spec.images else {}
+        recipe |= _HARDWARE if hardware else {}
+        recipe = {name: value for name, value in recipe.items() if name in describe(cls)}
         return cls(**recipe | dict(self.overrides))
+
+    def _can_go_on_with(self, cls: type[Algorithm], spec: Spec) -> bool:
+        """Whether an algorithm learns online from n-step replay, and has all the overrides."""
+        has_all = {"n_step", *self.overrides} <= describe(cls).keys()
+        return has_all and spec.action_kind in cls.action_kinds and cls.name not in _NOT_FOR_TUNING

@@ -20,11 +20,11 @@ from polyak.core.packing import Packed
 from polyak.core.types import Batch, Clock
 from polyak.envs.interface import Interface
 from polyak.kernels import library
-from polyak.policy.batches import batch_from_arrays, with_past
+from polyak.policy.batches import batch_from_arrays
 from polyak.policy.encoding import decode_actions, encode_observation
 from polyak.policy.episode_state import reset_carry
 from polyak.policy.pipeline import Pipeline
-from polyak.policy.policy import Policy
+from polyak.policy.policy import Policy, snapshot_of
 from polyak.policy.snapshot import PolicyFunctions, Snapshot
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
@@ -86,12 +86,18 @@ class Learner:
 
     def _build(self, chosen: Algorithm, interface: Interface, options: Options) -> None:
         algorithms.require_fit(chosen, interface)
-        self._pipeline, self._options = Pipeline(chosen, interface), options
+        self._pipeline = Pipeline(chosen, interface)
         require_memory(self._pipeline.template)
         self._functions = PolicyFunctions(self._pipeline)
         self._root: Any = keys.root(options.seed)
         self._compiler = Compiler(
             weights=self._pipeline.template, has_images=bool(interface.spec.images)
+        )
+        self._record = Record(
+            **algorithms.to_record(chosen),
+            options=dataclasses.asdict(options),
+            interface=interface.to_json(),
+            kernels=library.name_of(self._compiler.kernels),
         )
         self._explore = self._compiler.jit(partial(self._acting, True))
         self._exploit = self._compiler.jit(partial(self._acting, False))
@@ -108,7 +114,9 @@ class Learner:
         """The policy as it is now."""
         kept = self._policy  # since a new one copies the weights before it acts
         if kept is None or (kept.steps, kept.updates) != (self.steps, self.updates):
-            snapshot = Snapshot(self._functions, self._weights, self.steps, self.updates)
+            snapshot = Snapshot(
+                self._functions, self._weights, self.steps, self.updates, self._record
+            )
             kept = self._policy = Policy(snapshot)
         return kept
 
@@ -142,7 +150,9 @@ class Learner:
             self._memory = pipeline.first_memory(count, "act", "explore")
         ended, memory = np.broadcast_to(self._ended, count), self._memory
         if previous_action is not None:
-            memory = pipeline.corrected(memory, pipeline.visible.actions.encode(previous_action, count))
+            memory = pipeline.corrected(
+                memory, pipeline.visible.actions.encode(previous_action, count)
+            )
         actions, self._carry, self._memory = (self._explore if explore else self._exploit)(
             self._weights, obs, mask, self._carry, memory, ended, self._clock
         )
@@ -220,16 +230,15 @@ class Learner:
             mask=mask,
             next_mask=next_mask,
             next_action=next_action,
+            burn_in=burn_in,
         )
-        shape = batch.reward.shape
-        batch = with_past(self._pipeline, batch, burn_in)
         weights, found = self._update(self._weights, batch, self._clock)
         finite, errors, metrics = jax.device_get(found)
         if not finite:
             raise diverged(self.steps)
         self._weights, self.updates = weights, self.updates + 1
-        if len(shape) > batch.reward.ndim:  # the sequences were learnt from as rows
-            errors = errors.reshape(shape[0], -1, *errors.shape[1:])
+        if batch.past and batch.reward.ndim == 1:  # the sequences were learnt from as rows
+            errors = errors.reshape(len(reward), -1, *errors.shape[1:])
         result = UpdateResult.of(np.array(errors), metrics)
         if concern := self._pipeline.algorithm.concern(result.metrics):
             warnings.warn(concern, PolyakWarning, stacklevel=2)
@@ -248,17 +257,7 @@ class Learner:
         with folder.locked():
             if not (self._saved and self._saved == folder.checkpoints.latest()):
                 folder.claim()
-            record = Record(
-                **algorithms.to_record(self._pipeline.algorithm),
-                options=dataclasses.asdict(self._options),
-                interface=self._pipeline.interface.to_json(),
-                kernels=library.name_of(self._compiler.kernels),
-            )
-            folder.write_record(record)
-            weights = folder.checkpoints.write_tensors("weights", self.steps, self.policy.tensors())
-            manifest = Manifest(self.steps, self.updates, weights)
-            folder.checkpoints.commit(manifest)
-        self._saved = manifest
+            self._saved = snapshot_of(self.policy).write(folder)
 
     @classmethod
     def load(cls, path: PathLike, algorithm: AlgorithmLike | None = None) -> Self:
@@ -280,7 +279,9 @@ class Learner:
         options, interface = stored_setup(folder, record)
         learner = cls.__new__(cls)
         learner._build(algorithms.from_record(record, algorithm, {}), interface, options)
-        learner._weights = Snapshot.load(learner._functions, folder.checkpoints, manifest).weights
+        learner._weights = Snapshot.load(
+            learner._functions, folder.checkpoints, manifest, record
+        ).weights
         learner.steps, learner.updates = manifest.steps, manifest.updates
         learner._saved = manifest if record.env is None else None
         return learner

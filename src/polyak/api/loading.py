@@ -1,11 +1,12 @@
 """Policies from run folders, and their evaluation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from polyak.core.errors import SettingsError
 from polyak.core.keys import Stream
 from polyak.core.settings import COUNT, Setting, parse_seed
+from polyak.envs.options import EnvOptions
 from polyak.envs.source import EnvSource
 from polyak.policy.evaluation import Evaluation, Evaluator
 from polyak.policy.pipeline import Pipeline
@@ -44,45 +45,53 @@ def load(
     restored = algorithms.from_record(record, algorithm, {})
     _, interface = stored_setup(folder, record)
     functions = PolicyFunctions(Pipeline(restored, interface))
-    policy = Policy(Snapshot.load(functions, folder.checkpoints, manifest))
+    policy = Policy(Snapshot.load(functions, folder.checkpoints, manifest, record))
     warn_if_untrained(policy)
     return policy
 
 
 def evaluate(
-    policy: Policy,
+    policy: Policy | Callable[[Any], Any],
     env: Any,
     *,
     episodes: int = Options.eval_episodes,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
     max_steps: int = Options.eval_max_steps,
+    wrapper: Any = None,
 ) -> Evaluation:
     """Play whole episodes with the deterministic policy.
 
     The episodes are seeded apart from those that chose the best checkpoint, whatever the seed.
 
     Args:
-        policy: A `Policy`, such as `run.policy`.
+        policy: A `Policy`, such as `run.policy`. As a baseline, it can be any function from one
+            observation to an action. With the same seed, both get the same episodes.
         env: An environment, in any of the forms that `train` takes.
         episodes: How many episodes to play.
         seed: Decides the episodes' initial states.
         env_kwargs: Keyword arguments for making `env`.
         max_steps: An episode that lasts this long is cut, with a warning.
+        wrapper: A Gymnasium wrapper for `env`, or a list of them.
 
     Returns:
         Each episode's return and length.
 
     Raises:
-        SettingsError: `policy` is not a policy, or a number is out of range.
+        SettingsError: `policy` is neither a policy nor a function, or a number is out of range.
         EnvError: The environment's spaces are not the policy's, or it gives unusable results.
     """
-    if not isinstance(policy, Policy):
-        raise SettingsError(f"evaluate takes a policy, such as run.policy, not {policy!r}.")
+    if not (isinstance(policy, Policy) or callable(policy)):
+        raise SettingsError(
+            f"evaluate takes a policy, such as run.policy, or a function, not {policy!r}."
+        )
     episodes = Setting("episodes", int, None, valid=EPISODES).parse(episodes)
     max_steps = Setting("max_steps", int, None, valid=COUNT).parse(max_steps)
     seed = parse_seed(seed)
-    source = env if isinstance(env, EnvSource) else EnvSource(env).with_kwargs(env_kwargs)
+    source = env if isinstance(env, EnvSource) else EnvSource(env, wrapper).with_kwargs(env_kwargs)
+    if not isinstance(policy, Policy):
+        with source.open(1, EnvOptions(), seed, Stream.EVALUATION) as envs:
+            return Evaluator(envs, episodes, max_steps, Stream.EVALUATION).baseline(policy, seed)
     warn_if_untrained(policy)
     pipeline = snapshot_of(policy).pipeline
     with source.open(1, pipeline.interface.options, seed, Stream.EVALUATION) as envs:

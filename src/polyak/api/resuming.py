@@ -7,7 +7,7 @@ from typing import Any
 from polyak.runs.folder import RunFolder
 from polyak.session.algorithms import AlgorithmLike
 from polyak.session.jobs import ProcessGroup
-from polyak.session.resuming import Request, resume_runs, runs_in
+from polyak.session.resuming import Request, resume_run, resume_runs, runs_in
 from polyak.session.session import Outcome
 from polyak.session.stored_runs import PathLike
 from polyak.training.callbacks import Callback
@@ -15,7 +15,7 @@ from polyak.training.run import Run
 
 
 def resume(
-    path: PathLike,
+    path: PathLike | Run,
     *,
     steps: int | None = None,
     max_seconds: float | None = None,
@@ -33,7 +33,7 @@ def resume(
     pass it again.
 
     Args:
-        path: The run folder.
+        path: The run folder, or a `Run`. A `Run` needs no folder, and remembers your own code.
         steps: The new total of environment steps.
         max_seconds: The time to add.
         env: The environment, if it was your own code.
@@ -41,8 +41,8 @@ def resume(
         algorithm: The algorithm, if it or one of its settings was your own code.
         callbacks: `Callback` objects. They are not stored with a run.
         env_kwargs: Changes to the stored keyword arguments of `env`.
-        progress: Whether to show progress. By default, only on a terminal.
-        **overrides: Settings to change from here on, such as `learning_rate`.
+        progress: Whether to show progress. By default, on a terminal or in a notebook.
+        **overrides: Settings to change from here on, such as `learning_rate`, and any `wrapper`.
 
     Returns:
         The run. Its metrics go back to its first step.
@@ -59,7 +59,11 @@ def resume(
     )
     with ProcessGroup[Outcome]() as group:
         if group.is_leader:
-            group.finish(resume_runs([RunFolder(path)], request))
+            group.finish(
+                resume_run(path, request)
+                if isinstance(path, Run)
+                else resume_runs([RunFolder(path)], request)
+            )
     return group.result.or_raise()[0]
 
 

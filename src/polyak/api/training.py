@@ -1,14 +1,16 @@
 """Starting new runs."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from polyak.core.errors import SettingsError
 from polyak.core.settings import parse_seed
+from polyak.policy.policy import Policy
 from polyak.session.algorithms import AlgorithmLike
 from polyak.session.jobs import ProcessGroup
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from polyak.session.session import Outcome
 from polyak.session.starting import MOST_SEEDS, start
 from polyak.session.stored_runs import PathLike
@@ -26,7 +28,7 @@ def train(
     seed: int = Options.seed,
     out: PathLike | None = None,
     eval_env: Any = None,
-    init_from: PathLike | None = None,
+    init_from: PathLike | Run | Policy | None = None,
     callbacks: Iterable[Callback] = (),
     env_kwargs: Mapping[str, Any] | None = None,
     progress: bool | None = None,
@@ -35,12 +37,13 @@ def train(
     """Train an agent until `steps` or `max_seconds` run out.
 
     Ctrl-C or SIGTERM saves the run first, and then takes effect as usual.
+    `polyak.interrupted_run` then gives the run.
 
     Args:
         algorithm: A name such as `"sac"`, an `Algorithm` object or class, or `"file.py:Name"`.
         env: An id, `"file.py:Name"`, a Gymnasium or vector environment, a gymnax-style one, or a
             function that makes one. A JAX environment trains inside one compiled program. With a
-            Minari dataset, or `"minari:ID"`, the run is offline and a step only schedules updates.
+            `Dataset` or `"minari:ID"`, the run is offline and a step only schedules updates.
         steps: The budget in environment steps, summed over all environments. The last round of
             `num_envs` steps is completed.
         max_seconds: The budget in seconds from this call, compilation included.
@@ -48,11 +51,13 @@ def train(
         out: The run folder. Without one nothing is written, and nothing is evaluated unless
             `eval_env` or `eval_every` asks for it.
         eval_env: The environment for evaluation. By default it is another copy of `env`.
-        init_from: A run folder whose latest weights to start from.
+        init_from: A run folder, a `Run` or a `Policy` whose latest weights to start from. Its
+            network sizes and normalisers are taken too, unless you give others.
         callbacks: `Callback` objects.
         env_kwargs: Keyword arguments for making `env`.
-        progress: Whether to show progress. By default, only on a terminal.
+        progress: Whether to show progress. By default, on a terminal or in a notebook.
         **settings: Any other setting of the run (`eval_every`) or of the algorithm (`gamma`).
+            `wrapper` takes a Gymnasium wrapper or a list of them, for every environment.
 
     Returns:
         The run, with its policy and its metrics.
@@ -72,8 +77,9 @@ def train(
     settings |= {"steps": steps, "max_seconds": max_seconds, "seed": seed}
     with ProcessGroup[Outcome]() as group:
         if group.is_leader:
-            plan = new_plan(algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
-            group.finish(start(plan, None, out, init_from))
+            given = (eval_env, callbacks, env_kwargs, progress, init_from)
+            with contextlib.closing(new_plan(algorithm, env, settings, *given)) as plan:
+                group.finish(start(plan, None, out))
     return group.result.or_raise()[0]
 
 
@@ -84,7 +90,7 @@ def train_seeds(
     seeds: Iterable[int],
     out: PathLike | None = None,
     eval_env: Any = None,
-    init_from: PathLike | None = None,
+    init_from: PathLike | Run | Policy | None = None,
     callbacks: Iterable[Callback] = (),
     env_kwargs: Mapping[str, Any] | None = None,
     progress: bool | None = None,
@@ -101,7 +107,7 @@ def train_seeds(
         seeds: The seeds, such as `range(10)`.
         out: The parent folder. Seed K is written to `out/seed-K`.
         eval_env: As for `train`.
-        init_from: A run folder whose latest weights every seed starts from.
+        init_from: As for `train`. Every seed starts from the same weights.
         callbacks: `Callback` objects, shared by the seeds. `run.seed` says which one is calling.
         env_kwargs: As for `train`.
         progress: As for `train`.
@@ -119,6 +125,7 @@ def train_seeds(
     parsed = [parse_seed(seed) for seed in itertools.islice(seeds, MOST_SEEDS + 1)]
     with ProcessGroup[Outcome]() as group:
         if group.is_leader:
-            plan = new_plan(algorithm, env, settings, eval_env, callbacks, env_kwargs, progress)
-            group.finish(start(plan, parsed, out, init_from))
+            given = (eval_env, callbacks, env_kwargs, progress, init_from)
+            with contextlib.closing(new_plan(algorithm, env, settings, *given)) as plan:
+                group.finish(start(plan, parsed, out))
     return group.result.or_raise()

@@ -20,10 +20,10 @@ def run(arguments: Sequence[str], started: float) -> int:
     """Print the report. What would stop a run is raised at its end."""
     parser = Parser("check", "ENV [flags]", "Step an environment and say what would harm learning.")
     parser.add_argument("env", metavar="ENV", help="Pendulum-v1, gymnax:CartPole-v1, file.py:Name.")
-    parser.add_env_kwargs()
+    parser.add_env_flags()
     parser.add_settings("the trial", [_STEPS])
     given = parser.parse(arguments)
-    source = EnvSource(given["env"]).with_kwargs(given.get("env_kwargs"))
+    source = EnvSource(given["env"], given.get("wrapper")).with_kwargs(given.get("env_kwargs"))
     report = check(source, _STEPS.parse(given.get("steps", _STEPS.default)))
 
     print(source.name)

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polyak.cli.stored_run import SavedPolicy, stored_run_parser
-from polyak.export.checking import BATCHES, EPISODE_STEPS, largest_difference
+from polyak.core.errors import SettingsError
+from polyak.export.c.files import to_c
+from polyak.export.c.running import compiled, find_compiler
+from polyak.export.checking import BATCHES, EPISODE_STEPS, compare, largest_difference
 from polyak.export.function import PolicyFunction
 from polyak.export.model import outputs, to_onnx
 from polyak.policy.policy import snapshot_of
@@ -12,28 +15,59 @@ from polyak.runs.drafts import drafted
 
 
 def run(arguments: Sequence[str], started: float) -> int:
-    """Write the file if it acts as the policy does, and say how to call it."""
-    parser = stored_run_parser("export", "Write a saved policy as an ONNX model.", with_env=False)
-    parser.add_argument("--onnx", metavar="FILE", required=True, help="The file to write.")
+    """Write the files if they act as the policy does, and say how to call them."""
+    parser = stored_run_parser("export", "Write a saved policy as ONNX or as C.", with_env=False)
+    parser.add_argument("--onnx", metavar="FILE", help="The ONNX model to write.")
+    parser.add_argument("--c", metavar="FILE", help="The .c file to write. Its .h goes beside it.")
     saved = SavedPolicy(parser, arguments)
-    policy, path = saved.policy, Path(saved.given["onnx"]).expanduser()
-    with drafted(path) as draft:
-        draft.write_bytes(to_onnx(policy))
-        difference = largest_difference(policy, draft.read_bytes())
+    writers = {"c": _write_c, "onnx": _write_onnx}
+    if not saved.given.keys() & writers.keys():
+        parser.error("--onnx FILE or --c FILE is required")
+    for kind in (kind for kind in writers if kind in saved.given):
+        writers[kind](saved, Path(saved.given[kind]).expanduser())
+    if (times := saved.options.action_repeat) > 1:
+        print(f"Take each action {times} times.")
+    return 0
 
+
+def _write_onnx(saved: SavedPolicy, path: Path) -> None:
+    with drafted(path) as draft:
+        draft.write_bytes(to_onnx(saved.policy))
+        difference = largest_difference(saved.policy, draft.read_bytes())
     print(f"Wrote {path} ({path.stat().st_size / 1000:,.0f} kB), from {saved}.")
-    function = PolicyFunction(snapshot_of(policy))
+    function = PolicyFunction(snapshot_of(saved.policy))
     for role, tensors in (("input", function.inputs), ("output", outputs(function))):
         for name, (shape, dtype) in tensors.items():
             print(f"  {role:<8}{name}: {dtype}[{', '.join(map(str, ('batch', *shape)))}]")
     if (depth := saved.options.frame_stack) > 1:
         print(f"An observation is the last {depth} frames, the newest last.")
-    if (times := saved.options.action_repeat) > 1:
-        print(f"Take each action {times} times.")
-    checked = f"for {sum(BATCHES)} observations"
     if function.state_size:
         print("Begin each episode with a state of zeros, and then pass each next_state back in.")
-        checked = f"over episodes of {EPISODE_STEPS} steps"
+    print(f"In ONNX Runtime it {_agreement(difference, function.state_size)}.")
+
+
+def _write_c(saved: SavedPolicy, path: Path) -> None:
+    if path.suffix != ".c":
+        raise SettingsError(f"--c must end in .c, unlike {path.name!r}.")
+    source, header = to_c(saved.policy, path.stem), path.with_suffix(".h")
+    size, check = source.function.state_size, "It was not checked, since no C compiler was found."
+    if compiler := find_compiler():
+        difference = compare(saved.policy, compiled(source, compiler), "The C code", size, raw=True)
+        check = f"Compiled with {compiler[0]}, it {_agreement(difference, size)}."
+    with drafted(path) as code, drafted(header) as declarations:
+        code.write_text(source.source)
+        declarations.write_text(source.header)
+    print(f"Wrote {path} and {header}, from {saved}.\n  {source.declaration};")
+    if size:
+        print(f"Call {source.prefix}_reset before each episode.")
+    print(check)
+
+
+def _agreement(difference: float, state_size: int) -> str:
+    cases = (
+        f"over episodes of {EPISODE_STEPS} steps"
+        if state_size
+        else f"for {sum(BATCHES)} observations"
+    )
     within = f", to within {difference:.1g}" if difference else ""
-    print(f"In ONNX Runtime it gave the policy's actions {checked}{within}.")
-    return 0
+    return f"gave the policy's actions {cases}{within}"

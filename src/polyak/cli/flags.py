@@ -21,6 +21,7 @@ class Parser(argparse.ArgumentParser):
             description=description,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
+            conflict_handler="resolve",  # so that the user's algorithm keeps a name that it had
         )
 
     def add_settings(self, title: str, settings: Iterable[Setting], defaults: bool = True) -> None:
@@ -41,8 +42,14 @@ class Parser(argparse.ArgumentParser):
                 options |= {"nargs": "+", "action": _Join, "metavar": "N"}
             group.add_argument(flag(declared.name), **options)
 
-    def add_env_kwargs(self) -> None:
-        """`--env-kwargs size=20 slippery=false`."""
+    def add_env_flags(self) -> None:
+        """`--env-kwargs size=20 slippery=false`, and `--wrapper`."""
+        self.add_argument(
+            "--wrapper",
+            action="append",
+            metavar="MODULE:NAME",
+            help="A wrapper for the environment. Repeat it for several, the innermost first.",
+        )
         self.add_argument(
             "--env-kwargs",
             nargs="+",

@@ -20,7 +20,8 @@ COMMANDS = {
     "resume": "go on with a run",
     "eval": "play episodes with a saved policy",
     "report": "compare runs in one HTML page",
-    "export": "write a saved policy as ONNX",
+    "export": "write a saved policy as ONNX or C",
+    "import-sb3": "import a Stable-Baselines3 model, or a Zoo file",
     "collect": "record a saved policy as a Minari dataset",
     "check": "look for faults in an environment",
     "sweep": "try many settings, environments and seeds",
@@ -61,7 +62,9 @@ def _run(arguments: Sequence[str] | None) -> int:
             raise SettingsError(f"There is no command {name!r}.{suggest(name, COMMANDS)}")
         with warnings.catch_warnings():
             _show_our_warnings_plainly()
-            return importlib.import_module(f"polyak.cli.{name}_command").run(rest, started)
+            return importlib.import_module(f"polyak.cli.{name.replace('-', '_')}_command").run(
+                rest, started
+            )
     except PolyakError as error:
         print(
             f"polyak: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr
@@ -77,7 +80,7 @@ def _run(arguments: Sequence[str] | None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="polyak",
         usage="polyak COMMAND [--help] ...",

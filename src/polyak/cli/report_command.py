@@ -7,12 +7,16 @@ from pathlib import Path
 
 from polyak.cli.flags import Parser
 from polyak.core.errors import SettingsError
+from polyak.core.settings import Range, Setting
 from polyak.report import figures, groups, table
 from polyak.report.findings import findings, number
+from polyak.report.latex import as_latex
 from polyak.report.page import page
 from polyak.report.reading import read_runs
 from polyak.runs.drafts import drafted
 from polyak.runs.spreadsheet import as_csv
+
+_WIDTH = Setting("width", float, 3.25, "Of a figure, in inches.", Range(2, 20))
 
 
 def run(arguments: Sequence[str], started: float) -> int:
@@ -22,13 +26,21 @@ def run(arguments: Sequence[str], started: float) -> int:
     parser.add_argument("--out", metavar="FILE", default="report.html", help="[report.html]")
     parser.add_argument("--csv", metavar="FILE", help="Also write the table here.")
     parser.add_argument("--figures", metavar="DIR", help="Also write each figure into this folder.")
-    parser.add_argument("--format", choices=("svg", "png"), help="Of those figures. [svg]")
+    parser.add_argument(
+        "--format",
+        choices=("svg", "png", "pdf"),
+        help="Of those figures; pdf fits a paper's column. [svg]",
+    )
+    parser.add_argument("--latex", metavar="FILE", help="Also write the table here, for a paper.")
+    parser.add_settings("pdf", [_WIDTH])
     given = parser.parse(arguments)
     if "format" in given and "figures" not in given:
         parser.error("--format is for --figures DIR")
-    for flag, suffixes in (("out", (".html", ".htm")), ("csv", (".csv",))):
+    for flag, suffixes in (("out", (".html", ".htm")), ("csv", (".csv",)), ("latex", (".tex",))):
         if flag in given and not given[flag].lower().endswith(suffixes):  # so no run is overwritten
             raise SettingsError(f"--{flag} must end in {suffixes[0]}, unlike {given[flag]!r}.")
+
+    width = _WIDTH.parse(given.get("width", _WIDTH.default))
 
     runs, left_out = read_runs(given["folders"])
     for problem in left_out:
@@ -44,7 +56,13 @@ def run(arguments: Sequence[str], started: float) -> int:
     files = {Path(given["out"]): text.encode()}
     if "csv" in given:
         files[Path(given["csv"])] = as_csv([table.row(t, g) for t in tasks for g in t.groups])
+    if "latex" in given:
+        files[Path(given["latex"])] = as_latex(tasks).encode()
     kind = given.get("format", "svg")
+    if kind == "pdf":
+        narrow = [figures.column_curves(task, width) for task in tasks]
+        narrow += [figures.column_intervals(estimates, width)] if estimates else []
+        drawn = dict(zip(drawn, narrow, strict=True))
     for name, figure in drawn.items() if "figures" in given else ():
         contents = svgs[name] if kind == "svg" else figures.rendered(figure, kind)
         files[Path(given["figures"], f"{name}.{kind}")] = contents
@@ -54,7 +72,8 @@ def run(arguments: Sequence[str], started: float) -> int:
 
     for task in tasks:
         _print(task)
-    print(f"Wrote {', '.join(given[flag] for flag in ('out', 'csv', 'figures') if flag in given)}.")
+    written = [given[flag] for flag in ("out", "csv", "latex", "figures") if flag in given]
+    print(f"Wrote {', '.join(written)}.")
     return 0
 
 

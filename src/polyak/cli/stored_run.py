@@ -22,7 +22,7 @@ def stored_run_parser(command: str, description: str, *, with_env: bool = True) 
     parser.add_argument("--algorithm", help="The algorithm, if it was your own: file.py:Name.")
     if with_env:
         parser.add_argument("--env", help="The environment, if it was your own code.")
-        parser.add_env_kwargs()
+        parser.add_env_flags()
     return parser
 
 
@@ -45,7 +45,8 @@ class SavedPolicy:
     def env(self) -> EnvSource:
         """The environment that the flags name, or else the one that the run was evaluated in."""
         stored = self._record.eval_env or self._record.env
-        return stored_envs.from_record(stored, self.given.get("env"), self.given.get("env_kwargs"))
+        env, kwargs, wrappers = map(self.given.get, ("env", "env_kwargs", "wrapper"))
+        return stored_envs.from_record(stored, env, kwargs, wrappers=wrappers)
 
     def __str__(self) -> str:
         return f"the {self.given['checkpoint']} checkpoint at step {self.policy.steps:,}"

@@ -1,6 +1,7 @@
 """What a training command prints at its end: the result, and what to run next."""
 
 import shlex
+import statistics
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -29,7 +30,14 @@ def summarise(outcome: Outcome, folder: Path, typed: Mapping[str, Any]) -> int:
     assert first.path is not None
     record = RunFolder(first.path).read_record()
     print(f"Kernels: {record.kernels}.")
+    if regularity := _regularity(first):
+        print(regularity)
     code = _code_flags(record, typed)
+    code += [
+        word
+        for name in (record.eval_env or record.env or {}).get("wrappers", [])
+        for word in ("--wrapper", name)
+    ]
 
     evaluate = ["eval", first.path, *(["--checkpoint", "best"] if first.best_policy else [])]
     played = "eval_env" if record.eval_env else "env"
@@ -62,6 +70,22 @@ def _describe(run: Run) -> str:
         best, step = max(scores)
         text += f" Evaluation return {scores[-1][0]:,.1f}; best {best:,.1f} at step {step:,}."
     return text
+
+
+def _regularity(run: Run) -> str | None:
+    """How evenly a real device was stepped."""
+    lines = [line for line in run.metrics if "hardware/period_ms" in line]
+    if not lines:
+        return None
+
+    def most(name: str) -> float:
+        return max(line[f"hardware/{name}"] for line in lines)
+
+    period = statistics.median(line["hardware/period_ms"] for line in lines)
+    return (
+        f"Device: a step every {period:.2f} ms, and at worst {most('period_max_ms'):.2f} ms. From "
+        f"observation to action, 99% took under {most('latency_p99_ms'):.2f} ms."
+    )
 
 
 def _code_flags(record: Record, typed: Mapping[str, Any]) -> list[str]:

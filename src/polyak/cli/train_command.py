@@ -18,7 +18,7 @@ from polyak.runs.files import explained
 from polyak.runs.folder import folder_name
 from polyak.session import algorithms, starting
 from polyak.session.config import as_env_kwargs, read_config
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from polyak.training.options import Options
 
 _SEEDS = Range(1, starting.MOST_SEEDS)
@@ -48,12 +48,15 @@ def _train(arguments: Sequence[str], started: float) -> int:
     settings = config | given
     plumbing: dict[str, Any] = {s.name: s.parse(settings.pop(s.name, None)) for s in _PLUMBING}
 
-    plan = new_plan(found, env, settings, plumbing["eval_env"], (), env_kwargs, True)
+    plan = new_plan(
+        found, env, settings, plumbing["eval_env"], (), env_kwargs, True, plumbing["init_from"]
+    )
     plan = dataclasses.replace(plan, started=started)
     first, count = plan.options.seed, plumbing["seeds"]
     seeds = None if count is None else list(range(first, first + count))
-    with _folder(plumbing["out"], f"{found.name}-{env.rpartition(':')[2]}") as out:
-        outcome = starting.start(plan, seeds, out, plumbing["init_from"])
+    usual = f"{found.name}-{env.rpartition(':')[2]}"
+    with contextlib.closing(plan), _folder(plumbing["out"], usual) as out:
+        outcome = starting.start(plan, seeds, out)
     return summarise(outcome, out, config | typed | {"algorithm": name})
 
 
@@ -67,10 +70,10 @@ def _parser(found: Algorithm | type[Algorithm] | Auto | None) -> Parser:
     parser.add_argument(
         "env",
         metavar="ENV",
-        help="Pendulum-v1, gymnax:CartPole-v1, file.py:Name, or the dataset minari:ID.",
+        help="Pendulum-v1, gymnax:CartPole-v1, file.py:Name, minari:ID or dataset:FILE.",
     )
     parser.add_argument("--config", metavar="FILE", help="YAML with settings; flags override it.")
-    parser.add_env_kwargs()
+    parser.add_env_flags()
     parser.add_settings("where", _PLUMBING, defaults=False)
     add_job_flags(parser)
     parser.add_settings("the run", describe(Options).values())

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 from polyak.core.agent import Agent
-from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, Range, Settings, added, setting
+from polyak.core.settings import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    UNIT,
+    Range,
+    Settings,
+    added,
+    setting,
+)
 from polyak.core.types import ActionKind, Spec
 
 
@@ -119,6 +128,16 @@ class Algorithm(Settings, ABC):
             POSITIVE,
             fixed=True,
         )
+    )
+    warm_up_low: tuple[float, ...] | None = added(
+        setting(
+            None,
+            "The least random action of the warm-up, in the environment's units: one number, or "
+            "one for each dimension. none is the action space's bound.",
+        )
+    )
+    warm_up_high: tuple[float, ...] | None = added(
+        setting(None, "The greatest random action of the warm-up, like warm_up_low.")
     )
     previous_action: bool = added(
         setting(False, "Show the networks the last action beside the observation.", fixed=True)

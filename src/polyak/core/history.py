@@ -20,8 +20,17 @@ class Previous(Struct):
     action: Any
     exists: Bool[Any, "*batch"]
     """False at an episode's start. The other fields then mean nothing."""
-    index: Int[Any, "*batch"] | None = None
+    index: Any = None
     """Its place on the tape, if there is one."""
+
+    def within_training(self, is_cut: Any, age: Any, context: int) -> Self:
+        """For a bootstrap after the step number `age`, which `is_cut` if a time limit followed.
+
+        After a time limit, the history is one step longer than any that is trained on. Its value is
+        extrapolated, and bootstrapping multiplies the error. So in an episode that is shorter than
+        `context`, the cell skips that step. In a longer one, it reads only the last steps.
+        """
+        return self.replace(index=self.index - (is_cut & (age > 0) & (age < context)))
 
 
 class Tape(Struct):
@@ -64,7 +73,7 @@ class Recurrent(eqx.Module):
         """The shape of one environment's state, which starts at zeros. None if it keeps none."""
 
     @abstractmethod
-    def holding(self, state: Float[Array, "envs ..."]) -> Self:
+    def holding(self, state: Float[Array, "envs ..."]) -> "Recurrent":
         """This part, set to continue from `state` when it is called on one step's inputs."""
 
     @abstractmethod

@@ -87,9 +87,26 @@ def built_in_value(settings: Any, name: str) -> Any:
 
 def built_in_value_or(settings: Any, name: str, default: T) -> T:
     """`built_in_value`, or `default` for a class that has no such `added` setting."""
-    fields = (field for base in type(settings).__mro__ for field in _own_fields(base))
-    has_it = any(field.name == name and "added" in field.metadata for field in fields)
-    return built_in_value(settings, name) if has_it else default
+    return built_in_value(settings, name) if is_added(type(settings), name) else default
+
+
+def is_added(cls: type, name: str) -> bool:
+    """Whether a class or one of its bases has an `added` setting of this name."""
+    fields = (field for base in cls.__mro__ for field in _own_fields(base))
+    return any(field.name == name and "added" in field.metadata for field in fields)
+
+
+def is_built_in(cls: type, name: str) -> bool:
+    """Whether a class has this setting, with the meaning that Polyak gives it."""
+    ours = (base for base in cls.__mro__ if base.__module__.startswith("polyak."))
+    is_ours = any(field.name == name for base in ours for field in _own_fields(base))
+    return is_ours and name in describe(cls) and name not in _taken_over(cls)
+
+
+def changed_settings(settings: Any) -> dict[str, Any]:
+    """Those that differ from their class's defaults, by name."""
+    declared = describe(type(settings)).items()
+    return {n: getattr(settings, n) for n, s in declared if getattr(settings, n) != s.default}
 
 
 def withdrawn(value: T) -> T:

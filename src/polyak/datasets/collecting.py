@@ -30,7 +30,11 @@ def play(policy: Policy, env: Any, *, seed: int, explore: bool, max_steps: int) 
     own = pipeline.interface
     theirs = Interface(env.observation_space, env.action_space, own.options)
     own.require_playable(theirs, pipeline.critic_only)
-    recording, controller, random = Recording(env, own), policy.controller(), np.random.default_rng(seed)
+    recording, controller, random = (
+        Recording(env, own),
+        policy.controller(),
+        np.random.default_rng(seed),
+    )
     for number in itertools.count():
         obs, info = recording.reset(seed=episode_seed(seed, Stream.COLLECTION, 0, number))
         controller.reset()

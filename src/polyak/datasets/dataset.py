@@ -1,153 +1,176 @@
-"""Minari datasets: logged episodes, checked and put into an agent's units."""
+"""Datasets of logged episodes: the user's own, and Minari's."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium import spaces
 
 from polyak.core.errors import EnvError, suggest
 from polyak.core.extras import optional
-from polyak.envs.gym_api import MASK_KEY, as_numbers
+from polyak.datasets import logs, steps
+from polyak.datasets.table import Table
+from polyak.datasets.trajectory import Reader, Trajectory
+from polyak.envs.gym_api import MASK_KEY
 from polyak.envs.interface import Interface
 from polyak.envs.names import DATASET
 from polyak.envs.options import EnvOptions
 
 
-class Trajectory(NamedTuple):
-    """One episode. It has one more frame and mask than actions."""
-
-    frames: Any
-    masks: np.ndarray | None
-    actions: np.ndarray
-    rewards: np.ndarray
-    terminated: bool
-
-
-def is_dataset(given: Any) -> bool:
-    """Whether what was given as an environment is `minari:...` or a `MinariDataset`."""
-    return (
-        given.startswith(DATASET) if isinstance(given, str) else hasattr(given, "iterate_episodes")
-    )
-
-
 class Dataset:
-    """A dataset by its id, by its folder or as an object. Nothing is downloaded."""
+    """Logged episodes, to train on offline or to `prefill` a run with.
 
-    def __init__(self, given: Any) -> None:
-        if isinstance(given, str):
-            self.name = DATASET + given.removeprefix(DATASET)
-            self._data = _load(given.removeprefix(DATASET))
-        else:
-            self.name, self._data = DATASET + given.id, given
-        self.steps, self.episodes = int(self._data.total_steps), int(self._data.total_episodes)
+    Make one with `from_arrays` or `from_table`. Both take the environment's own units.
+
+    Attributes:
+        name: What messages and run folders call it.
+        steps: The number of transitions.
+        episodes: The number of episodes.
+        observation_space: The space of its observations.
+        action_space: The space of its actions.
+    """
+
+    def __init__(self, name: str, data: Any) -> None:
+        self.name, self._data = name, data
+        self.steps, self.episodes = int(data.total_steps), int(data.total_episodes)
+        self.observation_space, self.action_space = data.observation_space, data.action_space
         if not self.steps:
             raise EnvError(f"{self.name} holds no steps.")
 
-    def interface(self, options: EnvOptions) -> Interface:
-        """Its spaces, and whether its first episode has masks."""
-        masked = MASK_KEY in (next(self._episodes()).infos or {})
-        spaces = (self._data.observation_space, self._data.action_space)
-        return Interface(*spaces, options, mask_in_info=masked)
+    @classmethod
+    def from_arrays(
+        cls,
+        *,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminated: Any = None,
+        truncated: Any = None,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+    ) -> "Dataset":
+        """Make a dataset from arrays that have one row for each step, in order.
 
-    def trajectories(self, interface: Interface) -> Iterator[Trajectory]:
-        """Its episodes, as an agent with this interface takes them."""
-        for episode in self._episodes():
-            if len(episode.rewards):
-                yield _Reader(f"{self.name}, episode {episode.id}", episode, interface).trajectory()
+        Args:
+            obs: The observations. For a Dict or a Tuple space, an array for each part.
+            action: The actions taken.
+            reward: The rewards that followed.
+            next_obs: The next observations. At an episode's end, its true last one.
+            terminated: Whether the episode terminated there. By default none did.
+            truncated: Whether it was cut short there, by a time limit or a gap in the log.
+            observation_space: The Gymnasium space of one observation.
+            action_space: The Gymnasium space of one action.
 
-    def _episodes(self) -> Iterator[Any]:
-        with _reading(self.name):
-            yield from self._data.iterate_episodes()
+        Returns:
+            The dataset, which has its own copy of the arrays.
 
+        Raises:
+            EnvError: An array has the wrong shape, a value is missing, an action is outside its
+                space, or there is a gap. The message gives the row and the column.
+        """
+        if not np.size(reward):
+            raise EnvError("The arrays hold no steps.")
+        ends = {"terminated": terminated, "truncated": truncated}
+        arrays = {"obs": obs, "action": action, "reward": reward, "next_obs": next_obs} | ends
+        return cls("arrays", steps.from_arrays(observation_space, action_space, **arrays))
 
-class _Reader:
-    """Each method checks one field of an episode."""
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        *,
+        obs: Any,
+        action: Any,
+        reward: str,
+        episode: str | None = None,
+        terminated: str | None = None,
+        time: str | None = None,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space,
+        decimal: str | None = None,
+        encoding: str = "utf-8-sig",
+    ) -> "Dataset":
+        """Make a dataset from a table. This needs the `tables` extra.
 
-    def __init__(self, where: str, episode: Any, interface: Interface) -> None:
-        self._where, self._episode, self._interface = where, episode, interface
-        self._steps = len(episode.rewards)
+        A row has an observation, the action then taken and the reward that followed. Its successor
+        is the next row of its episode. So an episode's last row gives only an observation, unless
+        the episode terminated there.
 
-    def trajectory(self) -> Trajectory:
-        terminated = self._ends("terminations")
-        self._ends("truncations")
-        alive = slice(-1 if terminated else None)  # nothing is read from a terminal state
-        actions, rewards = self._actions(), self._rewards()
-        return Trajectory(self._frames(alive), self._masks(alive), actions, rewards, terminated)
+        Args:
+            table: A CSV file or a pandas DataFrame.
+            obs: The names of the observation's columns. For a Dict space, a dict of such lists.
+            action: The names of the action's columns.
+            reward: The name of the reward's column.
+            episode: The column that tells the episodes apart. Without one, only `terminated` does.
+            terminated: The column that is true where an episode terminated. By default it is the
+                one called `terminated`, if there is one.
+            time: A column with a clock or a step counter. With it, missing rows are noticed.
+            observation_space: The space of one observation. By default it is an unbounded Box.
+            action_space: The space of one action.
+            decimal: The decimal mark, `"."` or `","`. By default it is read from the numbers.
+            encoding: The encoding of the file.
 
-    def _ends(self, name: str) -> bool:
-        with self._field(name):
-            flags = self._column(getattr(self._episode, name), self._steps).astype(bool)
-            if flags[:-1].any():
-                raise EnvError(f"step {flags.argmax()} ends the episode, but more follow")
-            return bool(flags[-1].any())
+        Returns:
+            The dataset.
 
-    def _rewards(self) -> np.ndarray:
-        with self._field("rewards"), np.errstate(over="ignore"):
-            rewards = as_numbers(self._episode.rewards, "a reward").astype(np.float32)
-            if rewards.size != self._steps:
-                raise EnvError(f"a reward must be one number, but has shape {rewards.shape[1:]}")
-            return _finite(rewards.ravel())
+        Raises:
+            EnvError: The table cannot be read, a value is missing or not a number, an action is
+                outside its space, or there is a gap. The message gives the row and the column.
+            SettingsError: The columns do not match the spaces.
 
-    def _actions(self) -> np.ndarray:
-        space = self._interface.action_space
-        with self._field("actions"):
-            actions = _finite(self._column(self._episode.actions, self._steps))
-            if actions[0].size != np.prod(space.shape or ()):
-                raise EnvError(f"one has shape {actions.shape[1:]}, which does not fit {space}")
-            if isinstance(space, Box):
-                shaped = actions.reshape(-1, *space.shape)
-                excess = np.abs(shaped - shaped.clip(space.low, space.high))
-                _refuse(excess > 1e-4 * (space.high - space.low) + 1e-6, f"is outside {space}")
-            return self._interface.actions.encode(actions, self._steps)
+        Example:
+            ```python
+            data = polyak.Dataset.from_table(
+                "log.csv",
+                obs=["angle", "speed"],
+                action=["volts"],
+                reward="reward",
+                episode="trial",
+                action_space=gymnasium.spaces.Box(-12, 12, (1,)),
+            )
+            ```
+        """
+        columns = logs.Columns(obs, action, reward, episode, terminated, time)
+        read = Table(table, columns.names, decimal, encoding)
+        found = logs.from_table(read, columns, observation_space, action_space)
+        return cls(Path(read.name).name, found)
 
-    def _frames(self, alive: slice) -> Any:
-        frames, given = self._interface.frames, self._episode.observations
-        with self._field("observations"), np.errstate(over="ignore"):
-            for part in frames.parts:
-                self._column(part.find(given), self._steps + 1)
-            encoded = frames.encode(given, (self._steps + 1,), finite=False)
-            for array in jax.tree.leaves(encoded):
-                _finite(array[alive])
-                array[~np.isfinite(array)] = 0
-            return encoded
-
-    def _masks(self, alive: slice) -> np.ndarray | None:
-        if not self._interface.masked:
-            return None
-        with self._field(MASK_KEY):
-            given = self._interface.find_mask(self._episode.observations, self._episode.infos or {})
-            if given is None:
-                raise EnvError("the environment masks its actions, and the infos have no masks")
-            masks = self._interface.encode_mask(given, self._steps + 1)
-            _refuse(~masks[alive].any(-1), "allows no action, and is not terminal")
-            return masks
-
-    def _column(self, values: Any, length: int) -> np.ndarray:
-        array = np.atleast_1d(as_numbers(values, "it"))
-        if len(array) != length:
-            raise EnvError(f"there are {len(array)}, and {self._steps} steps need {length}")
-        return array
-
-    @contextlib.contextmanager
-    def _field(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except EnvError as error:
-            raise EnvError(f"{self._where}, {name}: {str(error).rstrip('.')}.") from None
-
-
-def _finite(array: np.ndarray) -> np.ndarray:
-    _refuse(~np.isfinite(array), "has NaN or infinity")
-    return array
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {self.steps:,} steps in {self.episodes:,} episodes>"
 
 
-def _refuse(faulty: np.ndarray, what: str) -> None:
-    if faulty.any():
-        raise EnvError(f"step {np.argwhere(faulty)[0, 0]} {what}")
+def from_minari(given: Any) -> Dataset:
+    """A Minari dataset by its id, by its folder or as an object. Nothing is downloaded."""
+    if not isinstance(given, str):
+        return Dataset(DATASET + given.id, given)
+    name = given.removeprefix(DATASET)
+    return Dataset(DATASET + name, _load(name))
+
+
+def renamed(dataset: Dataset, name: str) -> Dataset:
+    """The same episodes under another name."""
+    return Dataset(name, dataset._data)
+
+
+def interface_of(dataset: Dataset, options: EnvOptions) -> Interface:
+    """A dataset's spaces, and whether its first episode has masks."""
+    masked = MASK_KEY in (next(_episodes(dataset)).infos or {})
+    return Interface(dataset.observation_space, dataset.action_space, options, mask_in_info=masked)
+
+
+def trajectories(dataset: Dataset, interface: Interface) -> Iterator[Trajectory]:
+    """A dataset's episodes, as an agent with this interface takes them."""
+    for episode in _episodes(dataset):
+        if len(episode.rewards):
+            yield Reader(f"{dataset.name}, episode {episode.id}", episode, interface).trajectory()
+
+
+def _episodes(dataset: Dataset) -> Iterator[Any]:
+    with _reading(dataset.name):
+        yield from dataset._data.iterate_episodes()
 
 
 def _load(name: str) -> Any:

@@ -4,24 +4,20 @@ import contextlib
 import pickle
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array
 
 from polyak.core import keys
-from polyak.core.errors import diverged
-from polyak.core.packing import Packed, Packer
-from polyak.core.types import Clock
+from polyak.core.packing import Packed
 from polyak.distributed import cluster
 from polyak.envs.episodes import Episode
 from polyak.envs.host.base import HostEnvs
 from polyak.envs.source import EnvSource
 from polyak.loops.acting import Behaviour
+from polyak.loops.responder import Responder
 from polyak.policy.pipeline import Pipeline
 from polyak.runtime.compiler import Compiler
-from polyak.runtime.placement import Placement
 
 # A chunk ends at whichever comes first. Longer ones cost less a step, and make the policy older.
 CHUNK_ROUNDS, CHUNK_SECONDS = 32, 0.25
@@ -58,9 +54,7 @@ class Actor:
     """
 
     _envs: HostEnvs
-    _acting: Packed
-    _action: np.ndarray
-    _respond: Any
+    _responder: Responder
 
     def __init__(self, surroundings: tuple, job: bytes, count: int, seed: int) -> None:
         cluster.enter(*surroundings)
@@ -77,12 +71,11 @@ class Actor:
         rounds: list[tuple[list[np.ndarray], int, list[Episode]]] = []
         while len(rounds) < most and not (rounds and time.monotonic() > until):
             before = self._envs.steps
-            episodes = (
-                self._envs.step(self._choose(weights, steps, updates)) if self._rounds else []
-            )
-            step = self._envs.buffer.step
-            step = step.replace(action=self._action) if step.action is None else step
-            leaves = [leaf.copy() for leaf in jax.tree.leaves(step)]
+            episodes = []
+            if self._rounds:
+                actions = self._responder.choose(weights, self._rounds, steps, updates)
+                episodes = self._envs.step(actions)
+            leaves = [leaf.copy() for leaf in jax.tree.leaves(self._responder.last_step())]
             rounds.append((leaves, self._envs.steps - before, episodes))
             self._rounds += 1
         by_round, counts, finished = zip(*rounds, strict=True)
@@ -93,15 +86,6 @@ class Actor:
         """Close the environments."""
         self._stack.close()
 
-    def _choose(self, weights: Packed, steps: int, updates: int) -> np.ndarray:
-        step = self._envs.buffer.packed_copy()
-        counters = np.array([self._rounds, steps, updates], np.int32)
-        self._acting, action = self._respond(self._acting, weights, step, self._root, counters)
-        self._action = np.array(action)
-        if np.isnan(self._action).any():
-            raise diverged(steps)
-        return self._action
-
     def _open(self, serialized: bytes, count: int, seed: int) -> None:
         job: Job = pickle.loads(serialized)
         interface = job.pipeline.interface
@@ -111,18 +95,5 @@ class Actor:
         assert isinstance(envs, HostEnvs) and envs.count == count
         interface.require_same(envs.interface)
         behaviour = Behaviour(job.pipeline, count, job.warm_up)
-
-        self._envs, self._root = envs, keys.root(seed)
-        key = jax.eval_shape(lambda root: keys.derive(root, keys.Stream.INIT), self._root)
-        shapes = jax.eval_shape(behaviour.init, key)
-        blank, packer = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes), Packer(shapes)
-        self._acting, self._action = packer.pack(blank, np), blank.action
-
-        def respond(own: Packed, weights: Packed, step: Packed, root: Array, count: Array) -> tuple:
-            key, clock = keys.derive(root, keys.Stream.STORE, count[0]), Clock(*count[1:])
-            unpacked, last = job.pipeline.packer.unpack(weights), envs.buffer.packer.unpack(step)
-            acting = behaviour.after(packer.unpack(own), unpacked, last, key)
-            acting = behaviour.select_action(acting, unpacked, root, count[0], clock)
-            return packer.pack(acting), acting.action
-
-        self._respond = Placement().program(Compiler(job.recipe), "actor", respond)
+        self._envs = envs
+        self._responder = Responder(behaviour, envs.buffer, seed, Compiler(job.recipe))

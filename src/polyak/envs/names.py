@@ -16,9 +16,10 @@ from polyak.core.extras import install, optional
 from polyak.core.waiting import waits_for_environment
 from polyak.envs.inspection import refuse_several_agents
 from polyak.envs.suites import atari, envpool, robotics
+from polyak.envs.user_wrappers import Wrapper, wrapped
 
 _PREFIXES = ("gymnax", "envpool", "playground")
-DATASET = "minari:"
+DATASET, OWN_DATASET = "minari:", "dataset:"
 
 
 def has_prefix(name: str) -> bool:
@@ -47,6 +48,7 @@ def make(
     count: int = 1,
     spec: EnvSpec | None = None,
     legacy: bool = False,
+    wrappers: tuple[Wrapper, ...] = (),
 ) -> Any:
     """A new environment, from a string or a function.
 
@@ -55,6 +57,8 @@ def make(
     """
     if spec is not None:
         gymnasium.registry.setdefault(spec.id, spec)
+    for wrapper in wrappers:
+        wrapper.load()  # first, since its package may register the id
     try:
         if not isinstance(given, str):
             env = given(**kwargs)
@@ -70,7 +74,7 @@ def make(
             raise EnvError(f"{name} takes no keyword argument {which!r}.") from None
         raise
     refuse_several_agents(env)
-    return env
+    return wrapped(env, wrappers)
 
 
 def find_code(reference: str, legacy: bool = False) -> Any:

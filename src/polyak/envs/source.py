@@ -24,6 +24,7 @@ from polyak.envs.host.vector import VectorEnvs
 from polyak.envs.interface import Interface
 from polyak.envs.jax_env import JaxEnv, is_jax_env
 from polyak.envs.options import EnvOptions
+from polyak.envs.user_wrappers import as_wrappers, wrapped
 
 _MOST_COPIES, _MOST_PROCESSES = 2**14, 2**10
 _SHARED = (
@@ -33,14 +34,15 @@ _SHARED = (
 
 
 class EnvSource:
-    """A string, an environment, or a function that makes one, with its keyword arguments."""
+    """A string, an environment, or a function that makes one, with its arguments and wrappers."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, wrappers: Any = None) -> None:
         self.kwargs: dict[str, Any] = {}
+        self.wrappers = as_wrappers(wrappers)
         given = os.fspath(given) if isinstance(given, os.PathLike) else given
         self.text = given if isinstance(given, str) else None
         """How the command names it, if it can."""
-        if self.text and self.text.startswith(names.DATASET):
+        if self.text and self.text.startswith((names.DATASET, names.OWN_DATASET)):
             raise EnvError(f"{self.text} is a dataset, and this needs an environment to step.")
         self.is_id = self.text is not None and names.is_id(self.text)
         self._code = names.find_code(given) if self.text and not self.is_id else given
@@ -143,8 +145,10 @@ class EnvSource:
     def make(self, stack: contextlib.ExitStack, count: int = 1, legacy: bool = False) -> Any:
         """The environment itself, which `stack` closes if it is new. `count` sizes a pool."""
         if self.is_instance:
-            return self._code
-        env = names.make(self.text or self._code, self.kwargs, count, self._spec, legacy)
+            return wrapped(self._code, self.wrappers)
+        env = names.make(
+            self.text or self._code, self.kwargs, count, self._spec, legacy, self.wrappers
+        )
         if not _is_env(env):
             raise EnvError(
                 f"{self.name} gave {env!r}, which is not an environment: that needs reset, step, "
@@ -171,7 +175,9 @@ class EnvSource:
                 "is already made stays in this process."
             )
         sent = self.portable()
-        make = functools.partial(names.make, sent._code, sent.kwargs, 1, sent._spec, legacy)
+        make = functools.partial(
+            names.make, sent._code, sent.kwargs, 1, sent._spec, legacy, sent.wrappers
+        )
         remote = Remote(make, legacy=legacy)
         stack.callback(remote.close)
         return remote

@@ -1,1 +1,1 @@
-"""Policies as ONNX models, which run without JAX or Polyak."""
+"""Policies as ONNX models or as C, which run without JAX or Polyak."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,23 +30,34 @@ def largest_difference(policy: Policy, model: bytes) -> float:
     """Between an ONNX model's actions and the policy's. More than rounding explains is an error."""
     runtime = optional("onnxruntime", "onnx", SettingsError)
     session = runtime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    return compare(policy, lambda inputs: session.run(None, inputs), "In ONNX Runtime the model")
+    size = PolicyFunction(snapshot_of(policy)).state_size
+    return compare(policy, partial(session.run, None), "In ONNX Runtime the model", size)
 
 
-def compare(policy: Policy, exported: Exported, what: str) -> float:
-    """The largest difference in a continuous action. With a state, each side carries its own."""
+def compare(
+    policy: Policy, exported: Exported, what: str, state_size: int, *, raw: bool = False
+) -> float:
+    """The largest difference in a continuous action. With a state, each side carries its own.
+
+    With `raw`, the exported function takes single frames, and keeps any stack itself.
+    """
     snapshot, random, largest = snapshot_of(policy), np.random.default_rng(0), 0.0
     function, pipeline, interface = PolicyFunction(snapshot), snapshot.pipeline, snapshot.interface
-    statistics = snapshot.host_weights().statistics
-    for count in BATCHES[:2] if function.state_size else BATCHES:
-        memory = snapshot.evaluation_memory(count)
-        state = {STATE: np.zeros((count, function.state_size), np.float32)}
-        for _ in range(EPISODE_STEPS if function.state_size else 1):
-            obs, mask = _situations(interface, statistics, count, random)
-            arrays = [part.find(obs) for part in function.interface.observations.parts] + [mask]
-            inputs = dict(zip(function.inputs, arrays, strict=False))
-            theirs, *moved = exported(inputs | state if function.state_size else inputs)
-            obs, mask, batch = encode_observation(interface, obs, mask)
+    statistics, stacker = snapshot.host_weights().statistics, interface.stacker
+    names = [name for name in function.inputs if name != STATE]
+    for count in BATCHES[:2] if state_size else BATCHES:
+        memory, stack = snapshot.evaluation_memory(count), None
+        state = {STATE: np.zeros((count, state_size), np.float32)} if state_size else {}
+        for _ in range(EPISODE_STEPS if state_size else 1):
+            drawn, given_mask = _situations(interface, statistics, count, random)
+            obs, mask, batch = encode_observation(interface, drawn, given_mask)
+            arrays = [part.find(drawn) for part in function.interface.observations.parts]
+            if raw:
+                arrays, frame = stacker.newest(arrays), stacker.newest(obs)
+                obs = stack = (
+                    stacker.filled(frame, np) if stack is None else stacker.pushed(stack, frame, np)
+                )
+            theirs, *moved = exported(dict(zip(names, [*arrays, given_mask], strict=False)) | state)
             chosen, after = snapshot.act(obs, mask, memory)
             ours = decode_actions(interface, chosen, batch)
             if theirs.shape != ours.shape or not _agree(snapshot, obs, memory, ours, theirs):
@@ -68,7 +80,7 @@ def _agree(snapshot: Snapshot, obs: Any, memory: Any, ours: np.ndarray, theirs: 
     if not differs.any():
         return True
     q = [snapshot.value(obs, interface.actions.encode(x, len(x)), memory) for x in (theirs, ours)]
-    is_tie = np.isclose(*q, rtol=1e-5, atol=1e-6)
+    is_tie = np.isclose(q[0], q[1], rtol=1e-5, atol=1e-6)
     return bool(is_tie[differs].all())  # rounding may break a tie the other way
 
 

@@ -25,6 +25,10 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: dict[str, np.ndarray] = {}
 
+    def holds(self, value: Value) -> bool:
+        """Whether a value is in the graph, rather than a constant."""
+        return isinstance(value, str)
+
     def input(self, name: str, shape: Sequence[int], dtype: Any) -> Value:
         """A batch of arrays of this shape."""
         self._inputs.append(self._described(name, shape, dtype))

@@ -8,8 +8,11 @@ import numpy as np
 
 from polyak.export.function import STATE, PolicyFunction, Tensor
 from polyak.export.graph import BATCH, Graph
-from polyak.export.translate import translate
+from polyak.export.primitives import RULES
+from polyak.export.translate import Target, translate
 from polyak.policy.policy import Policy, snapshot_of
+
+_ONNX = Target("ONNX", RULES)
 
 
 def to_onnx(policy: Policy) -> bytes:
@@ -17,12 +20,12 @@ def to_onnx(policy: Policy) -> bytes:
     function, graph = PolicyFunction(snapshot_of(policy)), Graph()
     interface, pairs = function.interface, zip(function.inputs.items(), function.types, strict=True)
     inputs = [graph.cast(graph.input(name, *tensor), dtype) for (name, tensor), dtype in pairs]
-    chosen, *state = translate(graph, function, inputs, function.like(BATCH))
+    chosen, *state = translate(_ONNX, graph, function, inputs, function.like(BATCH))
     # A copy, since JAX remembers the 32-bit form of any array that a compiled loop has used.
     actions = copy.deepcopy(interface.actions)
     with jax.enable_x64():  # as in NumPy, so that an action in 64 bits stays inside its bounds
         unit = jax.ShapeDtypeStruct((BATCH, *interface.spec.action_shape), interface.action_dtype)
-        (action,) = translate(graph, lambda x: actions.decode(x, jnp), [chosen], [unit])
+        (action,) = translate(_ONNX, graph, lambda x: actions.decode(x, jnp), [chosen], [unit])
     results = zip(outputs(function).items(), [action, *state], strict=True)
     about = f"{policy.algorithm.name} after {policy.steps:,} steps"
     return graph.model({name: (value, *tensor) for (name, tensor), value in results}, about)

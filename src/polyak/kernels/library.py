@@ -23,7 +23,16 @@ from polyak.kernels import build
 VARIABLE, THREADS_VARIABLE = "POLYAK_KERNELS", "POLYAK_THREADS"
 OFF = "off"
 
-KERNELS = ("dense_forward", "dense_backward", "optimizer_step", "move_target")
+KERNELS = (
+    "dense_forward",
+    "dense_backward",
+    "optimizer_step",
+    "move_target",
+    "gru_forward",
+    "gru_backward",
+    "softmax",
+    "project",
+)
 _MOST_THREADS = 16
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
@@ -12,7 +13,7 @@ from polyak.core.agent import Carry
 from polyak.core.keys import Stream, derive
 from polyak.core.types import Actions, Clock, Mask, Step, Struct, stored
 from polyak.envs.interface import blank_step
-from polyak.loops.warm_up import hold_actions, random_actions
+from polyak.loops.warm_up import hold_actions, random_actions, warm_up_bounds
 from polyak.policy.episode_state import next_observation, reset_carry
 from polyak.policy.memory import Memory
 from polyak.policy.pipeline import Pipeline, Weights
@@ -50,7 +51,7 @@ class Behaviour:
             mask=blank.reset_mask,
             action=jnp.zeros((self.envs, *interface.spec.action_shape), interface.action_dtype),
             carry=reset_carry(self.pipeline.agent, key, None, blank.truncated),
-            memory=self.pipeline.first_memory(self.envs, "explore"),
+            memory=jax.tree.map(jnp.asarray, self.pipeline.first_memory(self.envs, "explore")),
         )
 
     def after(self, acting: Acting, weights: Weights, step: Step, key: PRNGKeyArray) -> Acting:
@@ -73,16 +74,19 @@ class Behaviour:
     ) -> Acting:
         """Pick each environment's next action."""
         algorithm, key = self.pipeline.algorithm, derive(root, Stream.ACT, rounds)
-        fresh = random_actions(self.pipeline.interface.spec, self.envs, key, acting.mask)
+        low, high = bounds = warm_up_bounds(algorithm, self.pipeline.interface)
+        fresh = random_actions(self.pipeline.interface.spec, self.envs, key, acting.mask, bounds)
         held = hold_actions(
-            acting.action,
+            acting.action if np.isscalar(low) else jnp.clip(acting.action, low, high),
             fresh,
             acting.mask,
             longest=algorithm.warm_up_hold,
             root=root,
             rounds=rounds,
         )
-        explored = self.pipeline.explore(weights, key, acting.obs, acting.mask, acting.carry, clock, acting.memory)
+        explored = self.pipeline.explore(
+            weights, key, acting.obs, acting.mask, acting.carry, clock, acting.memory
+        )
         # Both are worked out, because a branch would be handed a copy of each of the weights.
         is_warming_up = clock.steps < (algorithm.learning_starts if self.warm_up else 0)
         action, carry = optax.tree.where(is_warming_up, (held, acting.carry), explored)

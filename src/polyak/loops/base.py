@@ -14,7 +14,7 @@ from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Metrics
 from polyak.envs.episodes import Episode
 from polyak.envs.host.base import GoOn
-from polyak.loops.cadence import UpdateCadence
+from polyak.loops.cadence import UpdateCadence, is_due
 from polyak.loops.device_state import DeviceState, PackedState
 from polyak.loops.engine import Engine, RunState
 from polyak.replay.ring import Row
@@ -46,6 +46,9 @@ class Loop(ABC):
     A seed's index among them is its `member`. Methods that take a `PackedState` are compiled by
     `_program`, and are written for one seed.
     """
+
+    can_evaluate_at_end = True
+    """False if evaluation needs a device that is closed by then."""
 
     def __init__(self, engine: Engine, seeds: Sequence[int]) -> None:
         self.engine, self.seeds, self.stopwatch = engine, list(seeds), engine.compiler.stopwatch
@@ -87,6 +90,17 @@ class Loop(ABC):
             by_episode: Whether to return as soon as possible after an episode ends.
             hooks: What to call around each update. Give the same to every call of a run.
         """
+
+    def finish(self) -> list[Episode]:
+        """Stop what steps by itself, and store what it has sent. Returns its episodes."""
+        return []
+
+    def is_evaluation_due(self, period: int | None, before: int) -> bool:
+        """Whether to evaluate after a call of `advance` that began at the step `before`."""
+        return is_due(period, before, self.steps)
+
+    def end_evaluation(self) -> None:  # noqa: B027
+        """Say that an evaluation that was due is over."""
 
     def add_episodes(self, env: int, rows: Row, ends: np.ndarray) -> None:
         """Add whole episodes, in NumPy arrays, to every seed's replay. `ends` marks their ends."""

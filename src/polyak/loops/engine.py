@@ -20,7 +20,7 @@ from polyak.core.types import Batch, Clock, Metrics, Step, Struct, stored
 from polyak.envs.interface import blank_step
 from polyak.loops.acting import Acting, Behaviour
 from polyak.policy.pipeline import Pipeline, Weights
-from polyak.replay.buffer import Buffer, ReplayState
+from polyak.replay.buffer import Buffer, KeptDataset, ReplayState
 from polyak.replay.frames import Frames
 from polyak.replay.ring import Row
 from polyak.runtime.compiler import Compiler
@@ -63,6 +63,7 @@ class Engine:
         placement: Placement | None = None,
         *,
         warm_up: bool = True,
+        dataset: KeptDataset | None = None,
     ) -> None:
         self.pipeline, self.algorithm = pipeline, pipeline.algorithm
         self.compiler, self.placement = compiler or Compiler(), placement or Placement()
@@ -72,7 +73,14 @@ class Engine:
         shared = interface.shares_frames(hindsight=bool(needs.hindsight))
         self.shares_frames = shared and needs.batch_size is not None
         frames = Frames(self._stacker.depth) if self.shares_frames else None
-        self.buffer = Buffer(needs, self.envs, self.algorithm.gamma, frames, with_past=pipeline.is_stateful)
+        self.buffer = Buffer(
+            needs,
+            self.envs,
+            self.algorithm.gamma,
+            frames,
+            with_past=pipeline.is_stateful,
+            dataset=dataset,
+        )
         self.behaviour = Behaviour(pipeline, self.envs, warm_up)
         self.metric_names: list[str] = self.compiler.recall("metrics")
         """What an update reports. Finding out also shows that the update can be traced."""
@@ -123,7 +131,7 @@ class Engine:
         given = jnp.arange(len(ends)) < count
 
         def count_return(index: Array, state: RunState) -> RunState:
-            own = jnp.arange(self.envs) == env
+            own = jnp.arange(self.envs) == env % self.envs  # the dataset's ring borrows the first
             reward = jnp.full(self.envs, rows.reward[index])
             weights, returns = self.pipeline.update_returns(
                 state.weights, state.returns, reward, own, own & ends[index]

@@ -5,24 +5,27 @@ import numpy as np
 
 from polyak.core.errors import SettingsError
 from polyak.core.history import Previous
-from polyak.datasets.dataset import Dataset, Trajectory
+from polyak.datasets.dataset import Dataset, trajectories
+from polyak.datasets.trajectory import Trajectory
 from polyak.loops.base import Loop
 from polyak.replay.ring import Row
 
 
 def prefill(loop: Loop, dataset: Dataset) -> None:
-    """Store every episode before the first step, each in the ring that is emptiest."""
+    """Store every episode before the first step, in the dataset's ring or else the emptiest."""
     engine, interface = loop.engine, loop.engine.pipeline.interface
     needs = engine.algorithm.needs()
     used = np.zeros(engine.envs, int)
-    for trajectory in dataset.trajectories(interface):
+    for trajectory in trajectories(dataset, interface):
         env, steps = int(used.argmin()), len(trajectory.rewards)
         used[env] += steps + engine.shares_frames  # its first frame may take a row
-        if used[env] > needs.rows // engine.envs:
+        if engine.buffer.layout.dataset:
+            env = engine.envs
+        elif used[env] > needs.rows // engine.envs:
             raise SettingsError(
                 f"The {dataset.steps:,} steps of {dataset.name} do not fit in buffer_size="
                 f"{needs.rows:,}, shared between {engine.envs} environment(s). Raise it, so that "
-                "there is room for the run's own steps too."
+                "there is room for the run's own steps too, or give prefill_share."
             )
         is_last = np.arange(steps) == steps - 1
         rows = _rows(trajectory, is_last, interface.stacker.depth)

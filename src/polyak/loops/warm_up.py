@@ -1,22 +1,64 @@
 """The random actions that fill replay before learning starts."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
+from polyak.core.algorithm import Algorithm
 from polyak.core.arrays import select_rows
+from polyak.core.errors import SettingsError
 from polyak.core.keys import Stream, derive
+from polyak.core.settings import built_in_value
 from polyak.core.types import Actions, Mask, Spec
+from polyak.envs.interface import Interface
 
 _ROUNDS_AT_ONE_PACE = 128
+_BOUNDS = ("warm_up_low", "warm_up_high")
 
 
-def random_actions(spec: Spec, envs: int, key: PRNGKeyArray, mask: Mask) -> Actions:
+def warm_up_bounds(algorithm: Algorithm, interface: Interface) -> tuple[Any, Any]:
+    """The range of continuous random actions, in an agent's units."""
+    given = [built_in_value(algorithm, name) for name in _BOUNDS]
+    space: Any = interface.action_space
+    if given == [None, None]:
+        return -1.0, 1.0
+    size = interface.spec.action_size
+    if interface.spec.action_kind != "continuous":
+        raise SettingsError("warm_up_low and warm_up_high are for continuous actions.")
+    if any(x is not None and len(x) not in (1, size) for x in given):
+        raise SettingsError(f"warm_up_low and warm_up_high each take one number, or {size}.")
+    least, most = space.low.ravel(), space.high.ravel()
+    low, high = (
+        np.full(size, x if x else end, space.dtype)
+        for x, end in zip(given, (least, most), strict=True)
+    )
+    if not ((least <= low) & (low <= high) & (high <= most)).all():
+        raise SettingsError(f"The warm-up's range, {low} to {high}, must rise and lie in {space}.")
+    return interface.actions.convert(low[None]), interface.actions.convert(high[None])
+
+
+def warning_for_device(algorithm: Algorithm, interface: Interface, steps: int) -> str | None:
+    """What a person beside a real device should know, if `steps` of warm-up are to come."""
+    if steps <= 0 or any(built_in_value(algorithm, name) for name in _BOUNDS):
+        return None
+    narrowing = "Narrow them with warm_up_low and warm_up_high, or start"
+    remedy = narrowing if interface.spec.action_kind == "continuous" else "To avoid that, start"
+    return (
+        f"The warm-up will send {steps:,} random actions to the device, over the whole range of "
+        f"{interface.action_space}. {remedy} from a trained policy with init_from."
+    )
+
+
+def random_actions(
+    spec: Spec, envs: int, key: PRNGKeyArray, mask: Mask, bounds: tuple[Any, Any] = (-1.0, 1.0)
+) -> Actions:
     """A uniform draw from each environment's legal actions."""
     shape = (envs, *spec.action_shape)
     if spec.action_kind == "continuous":
-        return jax.random.uniform(key, shape, jnp.float32, -1.0, 1.0)
+        return jax.random.uniform(key, shape, jnp.float32, *bounds)
     if mask is None:
         levels = np.broadcast_to(spec.branches or spec.action_size, shape)
         return jax.random.randint(key, shape, 0, levels, jnp.int32)

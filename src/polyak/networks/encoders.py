@@ -1,7 +1,7 @@
 """From any observation, and with memory from those before it, to one vector."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ from polyak.core.history import History, Recurrent
 from polyak.core.types import InputPart, Inputs, Spec, stored
 from polyak.networks.convolution import Convolution
 from polyak.networks.layers import Linear, TrainingKey
-from polyak.networks.recurrent import CELLS, GRU
+from polyak.networks.recurrent import GRU
 from polyak.networks.torsos import Design
 from polyak.networks.user import UserModule
 
@@ -85,7 +85,9 @@ class Features(eqx.Module):
         """The parts that this network may see, and the end of the vector that is in no part."""
         vector, *images = inputs
         sizes = [math.prod(part.shape) for part in self.parts if not part.is_image]
-        *pieces, rest = jax.lax.split(vector, [*sizes, vector.shape[-1] - sum(sizes)], vector.ndim - 1)
+        *pieces, rest = jax.lax.split(
+            vector, [*sizes, vector.shape[-1] - sum(sizes)], vector.ndim - 1
+        )
         pairs = zip(self.parts, pieces + images, strict=True)
         return [(part, x) for part, x in pairs if not (self.is_policy and part.critic_only)], rest
 
@@ -107,7 +109,7 @@ class Encoder(Recurrent):
         self.outputs = self.features.outputs
         if memory := design.memory:
             key = jax.random.fold_in(key, _CELL)
-            self.cell = CELLS[memory.cell](self.outputs, memory.size, memory.span, key)
+            self.cell = GRU(self.outputs, memory.size, memory.span, key)
             self.outputs += memory.size
 
     def __call__(self, obs: Inputs, key: TrainingKey = None) -> Float[Array, "*batch outputs"]:
@@ -122,7 +124,7 @@ class Encoder(Recurrent):
     def state_shape(self) -> tuple[int, ...] | None:
         return None if self.cell is None else self.cell.state_shape
 
-    def holding(self, state: Float[Array, "envs ..."]) -> Self:
+    def holding(self, state: Float[Array, "envs ..."]) -> "Encoder":
         members_first = jnp.moveaxis(state, 0, -2)
         return eqx.tree_at(lambda x: x.state, self, members_first, is_leaf=lambda x: x is None)
 
@@ -137,11 +139,13 @@ class Encoder(Recurrent):
         states = cell.along(self.features(history.tape, None).swapaxes(0, 1), history.starts.T)
         sequences = len(history.starts)
         index = history.index.reshape(sequences, -1)
-        found = states.at[index.clip(0), jnp.arange(sequences)[:, None]].get(mode="promise_in_bounds")
+        found = states.at[index.clip(0), jnp.arange(sequences)[:, None]].get(
+            mode="promise_in_bounds"
+        )
         return jnp.where(index[..., None] >= 0, found, 0.0).reshape(*history.index.shape, -1)
 
 
-def _stack(shape: tuple[int, int, int], key: PRNGKeyArray) -> tuple[tuple[Convolution, ...], int]:
+def _stack(shape: tuple[int, ...], key: PRNGKeyArray) -> tuple[tuple[Convolution, ...], int]:
     *sides, channels = shape
     plan = next(plan for shortest, plan in _STACKS.items() if min(sides) >= shortest)
     layers = []

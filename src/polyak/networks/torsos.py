@@ -163,9 +163,8 @@ Torso = MLP | UserTorso | Renormalised | BatchNormMLP
 
 @dataclass(frozen=True)
 class Recurrence:
-    """A network's memory: the kind of cell, its units, and the steps that it is trained over."""
+    """A network's memory: the units of its cell, and the steps that it is trained over."""
 
-    cell: str
     size: int
     span: int
 

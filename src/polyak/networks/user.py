@@ -49,7 +49,9 @@ class UserModule(eqx.Module):
         first = jax.tree.leaves(x)[0]
         batch = first.shape[: first.ndim - self.rank]
         rows = jax.tree.map(lambda y: y.reshape(-1, *y.shape[len(batch) :]), x)
-        y = jax.vmap(lambda row, k: module(row, key=k))(rows, jax.random.split(key, math.prod(batch)))
+        y = jax.vmap(lambda row, k: module(row, key=k))(
+            rows, jax.random.split(key, math.prod(batch))
+        )
         return y.reshape(*batch, -1)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from polyak.core.algorithm import Needs
 from polyak.core.errors import EnvError, SettingsError
 from polyak.core.history import Past, Previous, Tape
 from polyak.core.settings import Range, Setting
@@ -70,8 +71,9 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
         raise EnvError("next_mask allows no action in a row that is not terminal.")
     if ((weight := column("weight", 1)) < 0).any():
         raise EnvError("weight must not be negative.")
-    continues = (column("truncated", 0) == 0) & (np.arange(shape[-1]) < shape[-1] - 1)
-    return Batch(
+    truncated = column("truncated", 0) != 0
+    continues = ~truncated & (np.arange(shape[-1]) < shape[-1] - 1)
+    batch = Batch(
         obs=batched(observations.encode(given["obs"], shape)),
         action=action("action"),
         reward=column("reward"),  # type: ignore[arg-type]
@@ -83,21 +85,24 @@ def batch_from_arrays(pipeline: Pipeline, **given: Any) -> Batch:
         next_action=None if given["next_action"] is None else action("next_action"),
         continues=continues if len(shape) == 2 else None,
     )
+    if pipeline.reads_past:
+        return _with_past(pipeline.algorithm.needs(), batch, truncated, given["burn_in"])
+    if given["burn_in"]:
+        raise SettingsError("burn_in is for memory, previous_action or action_change_penalty.")
+    return batch
 
 
-def with_past(pipeline: Pipeline, batch: Batch, burn_in: int) -> Batch:
-    """The user's sequences as replay would give them, for a pipeline that reads earlier steps."""
-    if not pipeline.reads_past:
-        if burn_in:
-            raise SettingsError("burn_in is for memory, previous_action or action_change_penalty.")
-        return batch
-    burn_in = Setting("burn_in", int, 0, valid=Range(0, batch.reward.shape[1] - 1)).parse(burn_in)
-    time = np.broadcast_to(np.arange(batch.reward.shape[1], dtype=np.int32), batch.reward.shape)
-    exists = np.roll(np.logical_and(batch.continues, batch.discount > 0), 1, axis=1)  # type: ignore[arg-type]
+def _with_past(needs: Needs, batch: Batch, truncated: np.ndarray, burn_in: int) -> Batch:
+    """The user's sequences as replay would give them."""
+    burn_in = Setting("burn_in", int, 0, valid=Range(0, truncated.shape[1] - 1)).parse(burn_in)
+    time = np.broadcast_to(np.arange(truncated.shape[1], dtype=np.int32), truncated.shape)
+    exists = np.roll(~truncated & (batch.discount > 0), 1, axis=1) & (time > 0)
+    age = time - np.maximum.accumulate(np.where(exists, 0, time), axis=1)
     previous = Previous(np.roll(batch.action, 1, axis=1), exists, time - 1)
-    past = Past(previous, Previous(batch.action, np.ones_like(exists), time))
+    last = Previous(batch.action, np.ones_like(exists), time)
+    past = Past(previous, last.within_training(truncated, age, needs.context))
     rows = jax.tree.map(lambda x: x[:, burn_in:], batch.replace(past=past))
-    if pipeline.algorithm.needs().view != "sequences":
+    if needs.view != "sequences":
         rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), rows.replace(continues=None))
-    tape = Tape(batch.obs, previous) if pipeline.has_cells else None
+    tape = Tape(batch.obs, previous) if needs.context else None
     return rows.replace(past=rows.past.replace(tape=tape))

@@ -76,12 +76,13 @@ class Controller:
         """
         return self._step(obs, mask, previous_action, draw_seed(seed))
 
-    def value(self, obs: Any, action: Any) -> float:
+    def value(self, obs: Any, action: Any, *, previous_action: Any = None) -> float:
         """Estimate Q for the episode's next observation. Call it before `act`: it moves nothing on.
 
         Args:
             obs: One observation, with any parts that are `critic_only`.
             action: An action, as `env.step` takes it.
+            previous_action: As for `act`.
 
         Returns:
             The value, in the units of the reward that was learnt from.
@@ -91,13 +92,15 @@ class Controller:
                 lacked a part that the critics need.
         """
         encoded = self._pipeline.interface.actions.encode(action, 1)
-        return float(self._snapshot.value(self._for_critics(obs), encoded, self._memory)[0])
+        memory = self._memory_after(previous_action)
+        return float(self._snapshot.value(self._for_critics(obs), encoded, memory)[0])
 
-    def values(self, obs: Any) -> np.ndarray:
+    def values(self, obs: Any, *, previous_action: Any = None) -> np.ndarray:
         """Like `value`, for every discrete action.
 
         Args:
             obs: One observation, with any parts that are `critic_only`.
+            previous_action: As for `act`.
 
         Returns:
             What `Policy.values` gives for one observation.
@@ -106,7 +109,7 @@ class Controller:
             SettingsError: The actions are continuous.
             EnvError: As for `value`.
         """
-        return self._snapshot.values(self._for_critics(obs), self._memory)[0]
+        return self._snapshot.values(self._for_critics(obs), self._memory_after(previous_action))[0]
 
     def __repr__(self) -> str:
         return f"<Controller of {self._pipeline.algorithm.name}, at step {self._calls:,}>"
@@ -124,9 +127,7 @@ class Controller:
             mask = interface.find_mask(obs, {}) if mask is None else mask
             if mask is None and interface.masked:
                 self._warn_of_no_mask()
-            mask, memory = encode_mask(interface, mask, 1), self._memory
-            if previous_action is not None:
-                memory = pipeline.corrected(memory, interface.actions.encode(previous_action, 1))
+            mask, memory = encode_mask(interface, mask, 1), self._memory_after(previous_action)
             if seed is None:
                 self._held, self._memory = snapshot.act(stack, mask, memory)
             else:
@@ -135,6 +136,12 @@ class Controller:
             self._stack, self._saw_all = stack, has_all
         self._calls += 1
         return decode_actions(interface, self._held, ())
+
+    def _memory_after(self, applied: Any) -> Any:
+        if applied is None:
+            return self._memory
+        action = self._pipeline.interface.actions.encode(applied, 1)
+        return self._pipeline.corrected(self._memory, action)
 
     def _stacked(self, interface: Interface, obs: Any) -> Any:
         """The frame stack with `obs` on top. It has only the parts that `interface` has."""

@@ -10,9 +10,10 @@ from polyak.core import keys
 from polyak.core.errors import PolyakWarning
 from polyak.envs.host.base import HostEnvs
 from polyak.envs.jax_env import JaxEnv
+from polyak.policy.baseline import Baseline
 from polyak.policy.calibration import as_metrics
 from polyak.policy.policy import Policy, snapshot_of
-from polyak.policy.rollouts import CompiledRollouts, play_on_host
+from polyak.policy.rollouts import CompiledRollouts, Rollout, play_on_host
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Evaluator:
         self, envs: HostEnvs | JaxEnv, episodes: int, max_steps: int, stream: keys.Stream
     ) -> None:
         self._episodes, self._max_steps, self._interface = episodes, max_steps, envs.interface
+        self._given, self._stream = envs, stream
         self._envs = (
             CompiledRollouts(envs, episodes, max_steps, stream)
             if isinstance(envs, JaxEnv)
@@ -66,22 +68,38 @@ class Evaluator:
             played = play_on_host(self._envs, snapshot, self._episodes, self._max_steps, must_stop)
         else:
             played = self._envs(snapshot, seed)
+        if self._interface.lacks(snapshot.pipeline.critic_only):  # Q would mean nothing
+            return self._summary(played), {}
+        calibrations = [rollout.calibration for rollout in played]
+        continuous = snapshot.interface.spec.action_kind == "continuous"
+        return self._summary(played), as_metrics(calibrations, continuous=continuous)
+
+    def baseline(self, function: Callable, seed: int) -> Evaluation:
+        """The evaluation of a function from an observation to an action."""
+        player, sizes = Baseline(function, self._interface), (self._episodes, self._max_steps)
+        if isinstance(self._given, HostEnvs):
+            return self._summary(play_on_host(self._given, player, *sizes, lambda: False))
+        return self._summary(player.play_in_jax(self._given, *sizes, seed, self._stream))
+
+    def prepare(self, policy: Policy) -> None:
+        """Compile what evaluation in Gymnasium environments will need, and step nothing."""
+        if isinstance(self._envs, HostEnvs):
+            snapshot, (frame, mask) = snapshot_of(policy), self._envs.buffer.current()
+            obs = snapshot.interface.stacker.filled(frame, np)
+            snapshot.act_and_value(obs, mask, snapshot.evaluation_memory(self._envs.count))
+
+    def _summary(self, played: list[Rollout]) -> Evaluation:
         if cut := sum(rollout.was_cut for rollout in played):
             warnings.warn(
                 f"{cut} of {self._episodes} evaluation episodes had not ended after "
                 f"{self._max_steps:,} steps (eval_max_steps) and were cut there.",
                 PolyakWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         episodes = [rollout.episode for rollout in played]
         names = dict.fromkeys(name for episode in episodes for name in episode.info)
-        evaluation = Evaluation(
+        return Evaluation(
             returns=[episode.total_reward for episode in episodes],
             lengths=[episode.length for episode in episodes],
             info={n: float(np.mean([e.info[n] for e in episodes if n in e.info])) for n in names},
         )
-        if self._interface.lacks(snapshot.pipeline.critic_only):  # Q would mean nothing
-            return evaluation, {}
-        calibrations = [rollout.calibration for rollout in played]
-        continuous = snapshot.interface.spec.action_kind == "continuous"
-        return evaluation, as_metrics(calibrations, continuous=continuous)

@@ -26,7 +26,9 @@ class Memory(Struct):
 
     def after(self, moved: "Memory", step: Step, xp: Any = jnp) -> "Memory":
         """`moved` where `step` was a transition, and zeros where it ended an episode."""
-        return select_rows(step.valid, moved, self, xp).cleared(step.terminated | step.truncated, xp)
+        return select_rows(step.valid, moved, self, xp).cleared(
+            step.terminated | step.truncated, xp
+        )
 
     def cleared(self, ended: Any, xp: Any = jnp) -> "Memory":
         """With a new episode begun in some environments."""

@@ -73,7 +73,8 @@ class Pipeline:
         self._require_fit()
         spec = dataclasses.replace(
             interface.spec,
-            features=interface.spec.features + self.is_stateful * memories.code_size(interface.spec),
+            features=interface.spec.features
+            + self.is_stateful * memories.code_size(interface.spec),
             parts=preprocessing.input_parts(interface.observations, self.critic_only),
         )
         self.agent = algorithm.build(spec)
@@ -230,8 +231,10 @@ class Pipeline:
         """The memory after `action` was taken at `obs`."""
         if memory is None:
             return None
-        cells = memories.advanced(weights.agent, memory, self._inputs(weights, obs, memory.previous))
-        return Memory(self._code(Previous(action, jnp.ones(len(memory.previous), bool))), cells)
+        cells = memories.advanced(
+            weights.agent, memory, self._inputs(weights, obs, memory.previous)
+        )
+        return Memory(self._code(Previous(action, jnp.ones(memory.previous.shape[0], bool))), cells)
 
     def corrected(self, memory: Memory | None, action: np.ndarray) -> Any:
         """The memory, had `action` been the last one. Episodes that have just begun have none."""
@@ -247,7 +250,9 @@ class Pipeline:
         if self._penalty:
             before = previous.previous if isinstance(previous, Memory) else self._code(previous, xp)
             after = self._code(Previous(action, xp.ones(reward.shape, bool)), xp)
-            reward = reward - self._penalty * memories.action_change(self.interface.spec, before, after)
+            reward = reward - self._penalty * memories.action_change(
+                self.interface.spec, before, after
+            )
         return self.interface.options.learning_reward(reward, xp)
 
     def preprocess(self, weights: Weights, batch: Batch) -> Batch:
@@ -262,7 +267,7 @@ class Pipeline:
         def remembered(obs: Observation, previous: Previous | None) -> Inputs:
             if previous is None or past.tape is None:
                 return inputs(obs, previous)
-            index = jnp.where(previous.exists, previous.index, -1)  # type: ignore[arg-type]
+            index = jnp.where(previous.exists, previous.index, -1)
             tape = inputs(past.tape.obs, past.tape.previous)
             return History(inputs(obs, previous), index, tape, ~past.tape.previous.exists)
 

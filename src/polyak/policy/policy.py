@@ -1,6 +1,7 @@
 """A trained policy, for the user's own programs."""
 
 import dataclasses
+import os
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from polyak.envs.wrappers import wrap_as_trained
 from polyak.policy.controller import Controller
 from polyak.policy.encoding import decode_actions, draw_seed, encode_observation
 from polyak.policy.snapshot import Snapshot
+from polyak.runs.folder import RunFolder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,6 +191,27 @@ class Policy:
                 f"{self.algorithm.name} has no companion {name!r}.{suggest(name, known)}"
             )
         return Policy(dataclasses.replace(self._snapshot, companion=name))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder with the weights alone. It is enough to load, evaluate and export them.
+
+        It also serves as `init_from`. To resume a run, use `Run.save`.
+
+        Args:
+            path: A new folder.
+
+        Raises:
+            RunFolderError: The folder holds a run already, or cannot be written.
+            SettingsError: This is a companion, which is saved with the policy that it came from.
+        """
+        if name := self._snapshot.companion:
+            raise SettingsError(
+                f"Save the main policy, and call companion({name!r}) after loading."
+            )
+        folder = RunFolder(path)
+        with folder.locked():
+            folder.claim()
+            self._snapshot.write(folder)
 
     def tensors(self) -> dict[str, np.ndarray]:
         """Copy everything that was learnt: networks, targets, optimisers and statistics.

@@ -43,7 +43,9 @@ def input_parts(observations: Observations, critic_only: tuple[str, ...]) -> tup
         return part.shape if part.kind == "numbers" else (sum(part.sizes),)
 
     return tuple(
-        InputPart(part.name, shape(part), kind == "image", any(x in critic_only for x in part.path[:1]))
+        InputPart(
+            part.name, shape(part), kind == "image", any(x in critic_only for x in part.path[:1])
+        )
         for kind in ("numbers", "categories", "image")
         for part in observations.parts
         if part.kind == kind

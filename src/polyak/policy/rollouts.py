@@ -6,7 +6,7 @@ is reported is in `evaluation.py`.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from polyak.core.arrays import select_rows
 from polyak.core.packing import Packed
 from polyak.envs.episodes import Episode
 from polyak.envs.host.base import HostEnvs
+from polyak.envs.interface import Interface
 from polyak.envs.jax_env import JaxEnv
 from polyak.policy.calibration import Calibration
 from polyak.policy.episode_state import next_observation
@@ -32,18 +33,34 @@ class Rollout(NamedTuple):
     """Whether it was still running at the limit of steps."""
 
 
+class Player(Protocol):
+    """What plays episodes from Python: a `Snapshot`, or a baseline."""
+
+    @property
+    def interface(self) -> Interface: ...
+
+    @property
+    def gamma(self) -> float: ...
+
+    def evaluation_memory(self, count: int) -> Any: ...
+
+    def act_and_value(self, obs: Any, mask: Any, memory: Any) -> tuple[Any, Any, Any]: ...
+
+    def learning_reward(self, reward: np.ndarray, memory: Any, action: Any) -> np.ndarray: ...
+
+
 class OutOfTimeError(Exception):
     """An evaluation was told to stop before it had finished."""
 
 
 def play_on_host(
-    envs: HostEnvs, policy: Snapshot, episodes: int, max_steps: int, must_stop: Callable[[], bool]
+    envs: HostEnvs, policy: Player, episodes: int, max_steps: int, must_stop: Callable[[], bool]
 ) -> list[Rollout]:
     """Play the first `episodes` episodes of Gymnasium environments."""
     # Each environment's share is fixed first, or those with short episodes would be over-counted.
     remaining = {env: len(range(env, episodes, envs.count)) for env in range(envs.count)}
     rollouts: list[Rollout] = []
-    pipeline, step, stacker = policy.pipeline, envs.buffer.step, policy.interface.stacker
+    step, stacker = envs.buffer.step, policy.interface.stacker
     envs.rewind()
     while True:
         frame, mask = envs.buffer.current()
@@ -56,7 +73,7 @@ def play_on_host(
                 envs.stop_after(*playing)
             action, q, moved = policy.act_and_value(obs, mask, memory)
             finished = envs.step(action)
-            reward = pipeline.learning_reward(step.reward, memory, action, np)
+            reward = policy.learning_reward(step.reward, memory, action)
             memory = memory and memory.after(moved, step, np)
             for env in (env for env in playing if step.valid[env]):
                 playing[env] = playing[env].after(
@@ -64,7 +81,7 @@ def play_on_host(
                     action=action[env],
                     reward=reward.item(env),
                     terminated=step.terminated.item(env),
-                    gamma=pipeline.algorithm.gamma,
+                    gamma=policy.gamma,
                 )
             frame, mask = envs.buffer.current()
             obs = frame if stacker.depth == 1 else stacker.after(obs, step, np)

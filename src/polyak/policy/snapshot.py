@@ -22,6 +22,8 @@ from polyak.policy.episode_state import reset_carry
 from polyak.policy.memory import Memory
 from polyak.policy.pipeline import Pipeline, Weights
 from polyak.runs.checkpoints import Checkpoints, Manifest
+from polyak.runs.folder import RunFolder
+from polyak.runs.record import Record
 from polyak.runtime.compiler import Compiler, Program
 from polyak.runtime.placement import inline_device
 
@@ -90,16 +92,24 @@ class Snapshot:
     weights: Packed
     steps: int
     updates: int
+    record: Record
+    """What a run folder says about these weights."""
     companion: str | None = None
     """Which of the agent's companions acts. None is the agent's own policy."""
 
     @classmethod
-    def load(cls, functions: PolicyFunctions, checkpoints: Checkpoints, manifest: Manifest) -> Self:
+    def load(
+        cls,
+        functions: PolicyFunctions,
+        checkpoints: Checkpoints,
+        manifest: Manifest,
+        record: Record,
+    ) -> Self:
         """The weights in a checkpoint."""
         pipeline = functions.pipeline
         weights = tensors.filled(pipeline.template, checkpoints.read_tensors(manifest.weights))
         packed = jax.device_put(pipeline.packer.pack(weights, np))
-        return cls(functions, packed, manifest.steps, manifest.updates)
+        return cls(functions, packed, manifest.steps, manifest.updates, record)
 
     @property
     def pipeline(self) -> Pipeline:
@@ -138,8 +148,8 @@ class Snapshot:
         spec, count = self.interface.spec, len(jax.tree.leaves(obs)[0])
         if spec.action_kind != "discrete":
             raise SettingsError(
-                f"values lists the actions of a Discrete space, not of {self.interface.action_space}"
-                ". Use value(obs, action)."
+                f"values needs a Discrete action space, not {self.interface.action_space}. Use "
+                "value(obs, action)."
             )
         obs, memory = jax.tree.map(lambda x: np.repeat(x, spec.action_size, 0), (obs, memory))
         actions = np.tile(np.arange(spec.action_size, dtype=np.int32), count)
@@ -148,6 +158,23 @@ class Snapshot:
     def evaluation_memory(self, count: int) -> Any:
         """The memory with which `act_and_value` begins `count` episodes."""
         return self.pipeline.first_memory(count, self.companion or "act", "value")
+
+    @property
+    def gamma(self) -> float:
+        """The discount of the values."""
+        return self.pipeline.algorithm.gamma
+
+    def learning_reward(self, reward: np.ndarray, memory: Memory | None, action: Any) -> np.ndarray:
+        """The reward that the values are of."""
+        return self.pipeline.learning_reward(reward, memory, action, np)
+
+    def write(self, folder: RunFolder) -> Manifest:
+        """Add a checkpoint with only the weights to a folder that the caller has locked."""
+        weights = tensors.named(self.host_weights())
+        file = folder.checkpoints.write_tensors("weights", self.steps, weights)
+        folder.write_record(dataclasses.replace(self.record, side_by_side=[]))
+        folder.checkpoints.commit(manifest := Manifest(self.steps, self.updates, file))
+        return manifest
 
     def host_weights(self) -> Weights:
         """A copy of the weights in NumPy arrays."""

@@ -15,8 +15,8 @@ Valid = Bool[Array, " rows"]
 LARGEST = 1e16
 """Larger numbers count as this, so that sums of their squares fit in float32."""
 
-_CLIP = 10.0  # standard deviations: the most that a network is shown
-_WILD = 100.0  # standard deviations: a value beyond this counts as if it lay at _CLIP
+CLIP = 10.0  # standard deviations: the most that a network is shown
+_WILD = 100.0  # standard deviations: a value beyond this counts as if it lay at CLIP
 _FEWEST_ROWS, _EARLY_ROWS = 16, 16_384
 _SPOILT = 1_000.0  # times the recent variance
 _RESOLUTION = 1e-6  # of the mean: float32's rounding is a tenth of this
@@ -91,7 +91,7 @@ class Statistics(Struct):
 
         mean, spread = self.mean[None], self._spread(jnp)[None]
         is_wild = (jnp.abs(x - mean) > _WILD * spread) & (self.count >= _FEWEST_ROWS)
-        x = jnp.where(is_wild, mean + jnp.sign(x - mean) * _CLIP * spread, x)
+        x = jnp.where(is_wild, mean + jnp.sign(x - mean) * CLIP * spread, x)
         whole = Moments(self.rows, self.mean, self.variance).after(x, valid)
         recent = self.recent.after(x, valid)
 
@@ -107,7 +107,7 @@ class Statistics(Struct):
     def standardised(self, x: Float[Array, "*batch numbers"]) -> Float[Array, "*batch numbers"]:
         """In standard deviations from the mean."""
         mean, scale = (jnp.broadcast_to(y, x.shape) for y in (self.mean, 1 / self._spread(jnp)))
-        return jnp.clip((x - mean) * scale, -_CLIP, _CLIP)
+        return jnp.clip((x - mean) * scale, -CLIP, CLIP)
 
     def outlier(self) -> tuple[int, float] | None:
         """From NumPy arrays: the index and the value of an outlier, if there has been one.
@@ -118,7 +118,7 @@ class Statistics(Struct):
         spread, sizes = self._spread(np), np.abs(self.extremes)
         usual = (np.abs(self.mean) + np.sqrt(self.variance)).max(initial=0)
         is_far = np.abs(self.extremes - self.mean) > 5 * _WILD * spread
-        found = np.argwhere(is_far & (sizes > _CLIP * usual) & (self.count >= _FEWEST_ROWS))
+        found = np.argwhere(is_far & (sizes > CLIP * usual) & (self.count >= _FEWEST_ROWS))
         return (int(found[0, 1]), float(self.extremes[*found[0]])) if len(found) else None
 
     def _spread(self, xp: Any) -> Any:

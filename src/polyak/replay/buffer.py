@@ -1,6 +1,6 @@
 """The replay buffer: stores steps and serves the batches that an agent declared it needs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,6 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from polyak.core.algorithm import Needs
 from polyak.core.arrays import largest_over_seeds, select_rows
 from polyak.core.errors import SettingsError
-from polyak.core.history import Past, Previous
 from polyak.core.types import Batch, Struct, stored
 from polyak.replay.frames import Frames
 from polyak.replay.priorities import Priorities, Prioritizer
@@ -31,6 +30,13 @@ class ReplayState(Struct):
     priorities: Priorities | None = stored("priority")
 
 
+class KeptDataset(NamedTuple):
+    """A dataset in a ring of its own, which gives a share of every batch (Ball et al. 2023)."""
+
+    rows: int
+    share: float
+
+
 class Buffer:
     """Pure functions over a `ReplayState`."""
 
@@ -42,6 +48,7 @@ class Buffer:
         frames: Frames | None = None,
         *,
         with_past: bool = False,
+        dataset: KeptDataset | None = None,
     ) -> None:
         """With `frames`, each observation is stored once, and each episode takes one more row.
 
@@ -52,7 +59,8 @@ class Buffer:
         self._kept = needs.rows // envs
         """Rows of each ring that can be drawn. Any older ones are only read as their past."""
         spare = (frames.depth if frames else 0) + self._with_past + needs.context
-        self.layout = Layout(envs, self._kept + spare)
+        self.layout = Layout(envs, self._kept + spare, dataset.rows if dataset else 0)
+        self._dataset_share = dataset.share if dataset else 0.0
         in_runs = needs.context and needs.view == "transitions"
         self._sequences = Sequences.dividing(needs.batch_size or 1) if in_runs else None
         if self._kept < needs.window:
@@ -62,7 +70,8 @@ class Buffer:
                 f"least {envs * needs.window}."
             )
         self._finished_only = needs.view == "returns"
-        self._prioritizer = needs.priorities and Prioritizer(needs.priorities, self.layout.slots)
+        live = envs * self.layout.length  # a dataset's rows lie beyond, and have no priorities
+        self._prioritizer = needs.priorities and Prioritizer(needs.priorities, live)
 
     def init(self, example: Row) -> ReplayState:
         """An empty buffer for rows like `example`, which has one for each environment."""
@@ -75,7 +84,7 @@ class Buffer:
 
     def add(self, state: ReplayState, row: Row, valid: Bool[Array, " envs"]) -> ReplayState:
         """Store one row for each environment where `valid` holds."""
-        age = state.ring.open_rows
+        age, (row, valid) = state.ring.open_rows, self._for_all_rings((row, valid))
         if self._frames:
             opening = self._frames.opening(row).replace(age=jnp.full_like(age, -1))
             state = self._append(state, opening, valid & (age == 0), usable=False)
@@ -84,6 +93,7 @@ class Buffer:
 
     def end_episodes(self, state: ReplayState, ended: Bool[Array, " envs"]) -> ReplayState:
         """Close episodes, however they ended, and work out what needs a whole one."""
+        ended = self._for_all_rings(ended)
         if state.tails is not None:
             state = self._sum_tails(state, ended)
         open_rows = jnp.where(ended, 0, state.ring.open_rows)
@@ -98,7 +108,7 @@ class Buffer:
         count: Int[Array, ""],
     ) -> ReplayState:
         """Store the first `count` rows in one ring, as episodes that stop where `ends` holds."""
-        envs = self.layout.envs
+        envs = self.layout.rings
         only = jnp.arange(envs) == env
 
         def add(index: Array, state: ReplayState) -> ReplayState:
@@ -110,8 +120,8 @@ class Buffer:
     def ready(self, state: ReplayState) -> Bool[Array, ""]:
         """Whether there is a row to learn from. Hindsight needs a whole episode first."""
         if self.needs.hindsight:
-            return (state.ring.count > state.ring.open_rows).any()
-        return self._usable(state.ring)[1].sum() > 0
+            return (state.ring.count > state.ring.open_rows)[: self.layout.envs].any()
+        return self._usable(state.ring)[1][: self.layout.envs].sum() > 0
 
     def sample(
         self, state: ReplayState, key: PRNGKeyArray, steps: Int[Array, ""]
@@ -120,13 +130,18 @@ class Buffer:
         ring, size, weight = state.ring, self.needs.batch_size, None
         if size and self._sequences:
             size //= self._sequences.length
+        kept = round((size or 0) * self._dataset_share)
         if size is None:
             env, position = jnp.arange(self.layout.envs), ring.count - self.needs.window
-        elif self._prioritizer and state.priorities:
-            slots, weight = self._prioritizer.draw(state.priorities, key, size, steps)
+        elif self._prioritizer and state.priorities and size > kept:
+            slots, weight = self._prioritizer.draw(state.priorities, key, size - kept, steps)
             env, position = self.layout.locate(ring, slots)
         else:
-            env, position = self._uniform(ring, key, size)
+            env, position = self._uniform(ring, key, size - kept)
+        if kept:
+            drawn = self._uniform(ring, jax.random.fold_in(key, 2), kept, from_dataset=True)
+            env, position = map(jnp.append, (env, position), drawn)
+            weight = None if weight is None else jnp.append(weight, jnp.ones(kept, weight.dtype))
         if self._sequences:
             env, position = self._whole_sequences(self._sequences, ring, env, position)
         batch = self.batch_at(state, env, position)
@@ -139,7 +154,26 @@ class Buffer:
     ) -> Batch:
         """The batch that starts at given rows. With a context, they must be whole sequences."""
         batch = self._viewed(state, env, position)
-        return self._with_tape(batch, state.ring, env, position) if self.needs.context else batch
+        if not self.needs.context:
+            return batch
+        rows, context = self._sequences.length if self._sequences else 1, self.needs.context
+        tapes = self._windows(state.ring, env[::rows], position[::rows] - context)
+        length = context + rows + self.needs.window - 1 + bool(self._frames)
+        return batch.replace(past=tapes.with_tape(batch.past, length, context))
+
+    def _for_all_rings(self, rows: Any) -> Any:
+        """Values for the environments, with zeros for the dataset's ring if they lack it."""
+
+        def padded(x: Array) -> Array:
+            return jnp.pad(x, [(0, self.layout.rings - len(x))] + [(0, 0)] * (x.ndim - 1))
+
+        return jax.tree.map(padded, rows) if self.layout.dataset else rows
+
+    def _drawable(self) -> Any:
+        """The most rows that each ring offers."""
+        if not self.layout.dataset:
+            return self._kept
+        return jnp.array([self._kept] * self.layout.envs + [self.layout.dataset])
 
     def _windows(self, ring: Ring, env: Array, position: Array) -> Windows:
         return Windows(self.layout, self._frames, self.gamma, ring, env, position, self._with_past)
@@ -153,21 +187,6 @@ class Buffer:
         if self._frames:  # an opening is no transition, so the one that follows takes its place
             rows += read(ring.rows.age, self.layout.slot(env, rows)) < 0
         return env, rows
-
-    def _with_tape(self, batch: Batch, ring: Ring, env: Array, position: Array) -> Batch:
-        """Add to each sequence its steps, from `context` before it to the end of its windows."""
-        rows, context = self._sequences.length if self._sequences else 1, self.needs.context
-        start = position[::rows] - context
-        length = context + rows + self.needs.window - 1 + bool(self._frames)
-        tape = self._windows(ring, env[::rows], start).tape(length)
-
-        def on_tape(previous: Previous) -> Previous:
-            index: Any = previous.index
-            offsets = index.reshape(len(start), -1) - start[:, None]
-            return previous.replace(index=offsets.reshape(index.shape))
-
-        past = Past(on_tape(batch.past.previous), on_tape(batch.past.next_previous), tape)
-        return batch.replace(past=past)
 
     def _viewed(self, state: ReplayState, env: Array, position: Array) -> Batch:
         windows = self._windows(state.ring, env, position)
@@ -204,19 +223,23 @@ class Buffer:
 
     def _usable(self, ring: Ring) -> tuple[Int[Array, " envs"], Int[Array, " envs"]]:
         """The first position that can be drawn in each ring, and how many can."""
-        first, end = jnp.maximum(ring.count - self._kept, 0), ring.count
+        first, end = jnp.maximum(ring.count - self._drawable(), 0), ring.count
         if self._finished_only:
             end -= ring.open_rows + (ring.open_rows > 0 if self._frames else 0)
         return first, jnp.maximum(end - first, 0)
 
-    def _uniform(self, ring: Ring, key: PRNGKeyArray, size: int) -> tuple[Array, Array]:
+    def _uniform(
+        self, ring: Ring, key: PRNGKeyArray, size: int, *, from_dataset: bool = False
+    ) -> tuple[Array, Array]:
         first, usable = self._usable(ring)
+        if self.layout.dataset:
+            usable *= (jnp.arange(self.layout.rings) == self.layout.envs) == from_dataset
         ends = jnp.cumsum(usable)
 
         def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
             rank = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
             env = jnp.zeros_like(rank)
-            if self.layout.envs > 1:
+            if self.layout.rings > 1:
                 method = "compare_all" if self.layout.envs <= 32 else "scan_unrolled"  # no loop
                 env = jnp.searchsorted(ends, rank, side="right", method=method).astype(jnp.int32)
             return env, (first - (ends - usable))[env] + rank
@@ -244,7 +267,7 @@ class Buffer:
     def _sum_tails(self, state: ReplayState, ended: Bool[Array, " envs"]) -> ReplayState:
         """Walk back through each episode that has ended, summing its rewards."""
         ring = state.ring
-        lengths = jnp.where(ended, jnp.minimum(ring.open_rows, self._kept), 0)
+        lengths = jnp.where(ended, jnp.minimum(ring.open_rows, self._drawable()), 0)
 
         def earlier(back: Array, carried: tuple) -> tuple:
             later, tails, priorities = carried

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from polyak.core.types import Struct, stored
@@ -46,19 +47,32 @@ class Layout:
 
     envs: int
     length: int
+    dataset: int = 0
+    """The length of one more ring, which holds a dataset and is never overwritten."""
+
+    @property
+    def rings(self) -> int:
+        """One for each environment, and then the dataset's."""
+        return self.envs + bool(self.dataset)
 
     @property
     def slots(self) -> int:
         """Rows in all."""
-        return self.envs * self.length
+        return self.envs * self.length + self.dataset
+
+    def length_of(self, ring: Any) -> Any:
+        """The length of each of some rings."""
+        if not self.dataset:
+            return self.length
+        return self.length + (ring == self.envs) * (self.dataset - self.length)
 
     def slot(self, env: Any, position: Any) -> Any:
         """Where a row is kept. Works on NumPy arrays too."""
-        return env * self.length + position % self.length
+        return env * self.length + position % self.length_of(env)
 
     def oldest(self, count: Any) -> Any:
         """The position of the oldest row that is still kept."""
-        return (count - self.length).clip(0)
+        return (count - self.length_of(np.arange(self.rings))).clip(0)
 
     def locate(
         self, ring: Ring, slot: Int[Array, " batch"]
@@ -71,11 +85,11 @@ class Layout:
         self, which: Bool[Array, " envs"], position: Int[Array, " envs"]
     ) -> Int[Array, " envs"]:
         """A slot for each environment; past the end, so that a write is dropped, for the rest."""
-        return jnp.where(which, self.slot(jnp.arange(self.envs), position), self.slots)
+        return jnp.where(which, self.slot(jnp.arange(self.rings), position), self.slots)
 
     def empty(self, example: Row) -> Ring:
         """Rings for rows like `example`, which has one for each environment."""
-        counter = jnp.zeros(self.envs, jnp.int32)
+        counter = jnp.zeros(self.rings, jnp.int32)
         rows = jax.tree.map(
             lambda x: jnp.zeros((self.slots, *x.shape[1:]), x.dtype), example.replace(age=counter)
         )

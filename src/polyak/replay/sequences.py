@@ -28,7 +28,9 @@ class Sequences:
         A sequence at either end of the data moves inwards. If a ring has too few rows even then,
         its newest one is repeated. So nothing is padded.
         """
-        start = jnp.maximum(jnp.minimum(position - position % self.length, end - self.length), first)
+        start = jnp.maximum(
+            jnp.minimum(position - position % self.length, end - self.length), first
+        )
         return jnp.minimum(start[:, None] + jnp.arange(self.length)[None], end[:, None] - 1)
 
     def shared_errors(self, errors: Float[Array, "batch ..."]) -> Float[Array, " batch"]:

@@ -86,10 +86,25 @@ class Windows:
             past=self._past(env, positions, positions),
         )
 
-    def tape(self, length: int) -> Tape:
-        """The observations of `length` rows, whichever episodes they belong to."""
+    def with_tape(self, past: Past, length: int, context: int) -> Past:
+        """Add tapes that start here to the past of some sequences, with its indices on them."""
         env, positions = self._places(length)
-        return Tape(self._read(env, positions).obs, self._previous(env, positions))
+        tape = Tape(self._read(env, positions).obs, self._previous(env, positions))
+
+        def by_sequence(previous: Previous) -> Previous:
+            return previous.replace(index=jnp.reshape(previous.index, (len(env), -1)))
+
+        def on_tape(previous: Previous) -> Previous:
+            offsets = previous.index - self.position[:, None]
+            return previous.replace(index=offsets.reshape(previous.exists.shape))
+
+        last = by_sequence(past.next_previous)
+        is_newest = last.index + 1 == self.ring.count[env]
+        next_age = jnp.where(
+            is_newest, self.ring.open_rows[env], self._read(env, last.index + 1).age
+        )
+        last = last.within_training(next_age <= 0, self._read(env, last.index).age, context)
+        return Past(on_tape(by_sequence(past.previous)), on_tape(last), tape)
 
     def _past(self, env: Array, first: Array, last: Array) -> Past | None:
         """For transitions from the row `first` to the row `last`. Its indices are positions."""

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import itertools
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -24,6 +26,7 @@ COLOURS = (
 _WIDTH, _CHARTS_HEIGHT, _ROW_HEIGHT = 10.0, 6.0, 0.21  # inches
 _STYLE = {
     "svg.fonttype": "none",  # text stays text
+    "pdf.fonttype": 42,  # TrueType, which publishers ask for
     "svg.hashsalt": "polyak",
     "text.parse_math": False,  # a name may hold a dollar sign
     "font.size": 9,
@@ -36,6 +39,10 @@ _STYLE = {
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
 }
+_PAPER = {"font.size": 8, "axes.titlesize": 8, "lines.linewidth": 1.1}
+_PAPER_ROW_HEIGHT, _CHARACTERS_PER_INCH = 0.125, 13
+_DASHES = ("-", "--", "-.", ":")  # for print in grey
+_LEFT_OUT = {"svg": ("Creator", "Date", "Format", "Type"), "pdf": ("Creator", "CreationDate")}
 
 
 def curves(task: Task) -> Figure:
@@ -77,20 +84,46 @@ def intervals(estimates: Mapping[str, Estimate]) -> Figure:
     with _styled():
         figure = _matplotlib("figure").Figure(figsize=(_WIDTH, height))
         axes = figure.add_axes((0.4, 0.6 / height, 0.58, 1 - 0.7 / height))
-        iqm, low, high = np.array([estimate for _, estimate in shown]).T
-        axes.barh(range(len(shown)), high - low, 0.6, low, color=COLOURS[0], alpha=0.35)
-        axes.plot(iqm, range(len(shown)), "|", color=COLOURS[0], markersize=14, markeredgewidth=2)
-        axes.set_yticks(range(len(shown)), [_shortened(label, 55) for label, _ in shown])
-        axes.set(xlim=(-0.02, 1.02), ylim=(len(shown) - 0.5, -0.5))
-        axes.set_xlabel(f"interquartile mean of the normalised score, and {COVERAGE:.0%} interval")
+        title = f"interquartile mean of the normalised score, and {COVERAGE:.0%} interval"
+        _draw_intervals(axes, [(_shortened(label, 55), x) for label, x in shown], title)
+    return figure
+
+
+def column_curves(task: Task, width: float) -> Figure:
+    """Returns against steps, `width` inches wide, with the legend below."""
+    drawn = list(zip(task.groups, COLOURS, itertools.cycle(_DASHES), strict=False))
+    labels = [_wrapped(f"{group.label} (n={len(group.runs)})", width) for group, *_ in drawn]
+    height = 0.62 * width + _PAPER_ROW_HEIGHT * sum(x.count("\n") + 1.4 for x in labels)
+    with _styled(_PAPER):
+        figure = _matplotlib("figure").Figure(figsize=(width, height), layout="constrained")
+        axes = figure.subplots()
+        for group, colour, dashes in drawn:
+            _draw(axes, group.curve(group.measure), colour, dashes)
+        axes.set(title=_wrapped(task.env, width), xlabel="Steps", ylabel="Return")
+        axes.set_xlim(left=0)
+        axes.locator_params(nbins=5)
+        axes.xaxis.set_major_formatter(_matplotlib("ticker").EngFormatter(sep=""))
+        keys = [_matplotlib("lines").Line2D([], [], color=c, linestyle=d) for _, c, d in drawn]
+        figure.legend(keys, labels, loc="outside lower left")
+    return figure
+
+
+def column_intervals(estimates: Mapping[str, Estimate], width: float) -> Figure:
+    """`intervals`, `width` inches wide."""
+    shown = {_wrapped(k, width / 2.2): x for k, x in list(estimates.items())[: 2 * len(COLOURS)]}
+    lines = max(label.count("\n") + 2 for label in shown)
+    with _styled(_PAPER):
+        size = (width, 0.5 + _PAPER_ROW_HEIGHT * lines * len(shown))
+        figure = _matplotlib("figure").Figure(figsize=size, layout="constrained")
+        _draw_intervals(figure.subplots(), list(shown.items()), "Normalised score (IQM)")
     return figure
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
-    """The contents of an "svg" or a "png" file."""
+    """The contents of an "svg", a "png" or a "pdf" file."""
     contents = io.BytesIO()
-    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type") if kind == "svg" else ())
-    with _styled():
+    metadata = dict.fromkeys(_LEFT_OUT.get(kind, ()))
+    with _styled(_PAPER if kind == "pdf" else None):
         figure.savefig(contents, format=kind, dpi=150, metadata=metadata)
     return contents.getvalue()
 
@@ -105,6 +138,18 @@ def _draw(axes: Any, curve: Curve | None, colour: str, style: str = "-") -> None
     axes.plot(curve.x[whole], iqm[whole], style + "o" * (int(whole.sum()) == 1), color=colour)
     if (low < high).any():
         axes.fill_between(curve.x, low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def _draw_intervals(axes: Any, shown: list[tuple[str, Estimate]], title: str) -> None:
+    iqm, low, high = np.array([estimate for _, estimate in shown]).T
+    axes.barh(range(len(shown)), high - low, 0.6, low, color=COLOURS[0], alpha=0.35)
+    axes.plot(iqm, range(len(shown)), "|", color=COLOURS[0], markersize=14, markeredgewidth=2)
+    axes.set_yticks(range(len(shown)), [label for label, _ in shown])
+    axes.set(xlim=(-0.02, 1.02), ylim=(len(shown) - 0.5, -0.5), xlabel=title)
+
+
+def _wrapped(text: str, inches: float) -> str:
+    return textwrap.fill(text, int(_CHARACTERS_PER_INCH * inches))
 
 
 def _label(axes: Any, title: str, unit: str) -> None:
@@ -126,8 +171,8 @@ def _shortened(text: str, most: int) -> str:
 
 
 @contextlib.contextmanager
-def _styled() -> Iterator[None]:
-    with _matplotlib("style").context(["default", _STYLE]), warnings.catch_warnings():
+def _styled(more: dict[str, Any] | None = None) -> Iterator[None]:
+    with _matplotlib("style").context(["default", _STYLE, more or {}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
         yield
 

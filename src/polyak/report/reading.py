@@ -147,7 +147,8 @@ def _settings(record: Record) -> dict[str, str]:
 
 def _env_name(stored: Mapping[str, Any]) -> str:
     arguments = [f"{name}={show(x)}" for name, x in sorted(stored.get("kwargs", {}).items())]
-    return _printable(" ".join([stored["name"], *arguments]))
+    wrappers = [f"in {name.rpartition(':')[2]}" for name in stored.get("wrappers", [])]
+    return _printable(" ".join([stored["name"], *arguments, *wrappers]))
 
 
 def _printable(value: object) -> str:

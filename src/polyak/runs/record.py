@@ -32,6 +32,8 @@ class Record:
     """For the algorithm's class and each setting that is the user's code, a name and a hash."""
     side_by_side: list[int] = field(default_factory=list)
     """The seeds that one compiled program trained together."""
+    dataset_rows: int = 0
+    """The size of the dataset's own buffer, with `prefill_share`."""
     kernels: str = "off"
     """The instruction set of the native kernels that last trained it, or "off" for XLA alone."""
     versions: dict[str, str] = field(default_factory=versions)

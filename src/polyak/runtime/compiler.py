@@ -114,19 +114,21 @@ class Program:
         self._executable: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
-        holder = self._holder
-        if holder is not None:
-            arguments = (holder.state, *arguments)
         if self._executable is None:
-            with self._compiler.stopwatch.timing("compiling"):
-                self._executable = self._load(self._compiler.recipe, arguments)
-                if self._executable is None:
-                    lowered = self._jit(len(arguments)).lower(*arguments)
-                    self._executable = self._compile(lowered, arguments)
-        if holder is None:
+            self.prepare(*arguments)
+        if (holder := self._holder) is None:
             return self._executable(*arguments)
-        holder.state, result = self._executable(*arguments)
+        holder.state, result = self._executable(holder.state, *arguments)
         return result
+
+    def prepare(self, *arguments: Any) -> None:
+        """Compile for these arguments, and run nothing."""
+        arguments = arguments if self._holder is None else (self._holder.state, *arguments)
+        with self._compiler.stopwatch.timing("compiling"):
+            self._executable = self._load(self._compiler.recipe, arguments)
+            if self._executable is None:
+                lowered = self._jit(len(arguments)).lower(*arguments)
+                self._executable = self._compile(lowered, arguments)
 
     def _compile(self, lowered: Any, arguments: tuple) -> Any:
         if not self._cached:

@@ -43,8 +43,8 @@ def read_config(path: str) -> dict[str, Any]:
             name = setting_name(str(key.value))
             if name in settings:
                 raise SettingsError(f"{path}, line {key.start_mark.line + 1}: {name} is set twice.")
-            value = plain(node, path, is_untyped=name.startswith("env_kwargs"))
-            settings[name] = typed(value) if name == "env_kwargs" else value
+            value = plain(node, path, is_untyped=name.startswith("env_kwargs") or name == "wrapper")
+            settings[name] = typed(value) if name in ("env_kwargs", "wrapper") else value
     except yaml.YAMLError as error:
         problem = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise SettingsError(f"{path} is not valid YAML: {problem}") from None

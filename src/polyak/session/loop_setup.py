@@ -18,15 +18,18 @@ from polyak.envs.source import EnvSource
 from polyak.loops.base import Loop
 from polyak.loops.compiled import CompiledLoop
 from polyak.loops.engine import Engine
+from polyak.loops.hardware import HardwareLoop
 from polyak.loops.host import HostLoop
 from polyak.loops.offline import OfflineLoop
 from polyak.policy.pipeline import Pipeline
+from polyak.replay.buffer import KeptDataset
 from polyak.runtime.compiler import Compiler
 from polyak.runtime.memory import require_bytes, require_memory
 from polyak.runtime.placement import Placement, inline_device
 from polyak.runtime.stopwatch import Stopwatch
 from polyak.session.offline import Offline
 from polyak.session.plan import Plan
+from polyak.training.options import MOST_STEPS
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class ExperienceSource:
     seeds: list[int]
     interface: Interface
     envs: HostEnvs | JaxEnv | None
-    """None if they are with actors, or the run is offline."""
+    """None if they are with actors or a device, or the run is offline."""
     inspection: Inspection
 
 
@@ -46,6 +49,9 @@ def open_experience(stack: contextlib.ExitStack, plan: Plan, seeds: list[int]) -
     options, count = plan.options, plan.algorithm.num_envs
     if isinstance(plan.env, Offline):
         return ExperienceSource(plan, seeds[:1], plan.env.interface, None, Inspection([], {}))
+    if device := plan.device:
+        stack.callback(device.close)
+        return ExperienceSource(plan, seeds[:1], device.interface(), None, device.open().inspect())
     if options.actors:
         with plan.env.open(1, options, seeds[0], Stream.ENV, options.subprocess) as sample:
             _require_fit_for_actors(plan.algorithm, plan.env, sample)
@@ -75,12 +81,25 @@ def make_loop(stack: contextlib.ExitStack, experience: ExperienceSource, *, warm
         pipeline = Pipeline(plan.algorithm, experience.interface)
         _require_room(pipeline)
         waits = envs is None or (isinstance(envs, HostEnvs) and not plan.algorithm.overlap)
-        factory = _EngineFactory(pipeline, experience.seeds, options.devices, warm_up, waits)
+        busy_cores = int(plan.algorithm.overlap or options.hardware)
+        factory = _EngineFactory(
+            pipeline,
+            experience.seeds,
+            options.devices,
+            warm_up,
+            waits,
+            busy_cores,
+            plan.kept_dataset,
+        )
         engine = factory.engine(recipe, stopwatch)
         if isinstance(envs, JaxEnv):
             loop: Loop = CompiledLoop(engine, envs, experience.seeds)
         elif envs is not None:
             loop = HostLoop(engine, envs, experience.seeds[0])
+        elif plan.device:
+            budget, period = options.steps or MOST_STEPS, plan.device_evaluation_period
+            loop = HardwareLoop(engine, plan.device, experience.seeds[0], budget, period)
+            stack.callback(loop.close)
         elif isinstance(plan.env, Offline):
             loop = OfflineLoop(engine, experience.seeds[0])
         else:
@@ -105,6 +124,9 @@ class _EngineFactory:
     warm_up: bool
     waits: bool
     """Whether the host needs each round's result before it can do anything else."""
+    busy_cores: int
+    """Those on which the environments step meanwhile."""
+    dataset: KeptDataset | None
 
     def engine(self, recipe: str | None = None, stopwatch: Stopwatch | None = None) -> Engine:
         is_spread = self.devices > 1 or jax.process_count() > 1
@@ -114,7 +136,7 @@ class _EngineFactory:
             self.pipeline.template,
             has_images=bool(self.pipeline.interface.spec.images),
             native=not is_spread,  # XLA cannot divide a kernel's work between devices
-            busy_cores=int(self.pipeline.algorithm.overlap),  # that on which the environments step
+            busy_cores=self.busy_cores,
         )
         inline = self.waits and compiler.is_small
         placement = Placement(len(self.seeds), inline_device() if inline else None)
@@ -122,7 +144,9 @@ class _EngineFactory:
             from polyak.distributed.devices import place_on_mesh
 
             placement = place_on_mesh(self.devices, len(self.seeds), self.pipeline.algorithm)
-        return Engine(self.pipeline, compiler, placement, warm_up=self.warm_up)
+        return Engine(
+            self.pipeline, compiler, placement, warm_up=self.warm_up, dataset=self.dataset
+        )
 
     def follower(self, replica: Any) -> Any:
         return lambda: replica(self.engine()).engine.placement.mirror

@@ -37,6 +37,7 @@ def require_fit(algorithm: Algorithm, options: Options, *, offline: bool) -> Non
         )
     unfit = {
         "prefill": options.prefill,
+        "hardware": options.hardware,
         "actors": options.actors,
         "subprocess": options.subprocess,
         "hindsight": needs.hindsight,

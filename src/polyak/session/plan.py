@@ -3,21 +3,25 @@
 import dataclasses
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import jax
 
 from polyak.algorithms.auto import Auto
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import PolyakWarning, SettingsError
 from polyak.core.settings import describe, refuse_unknown
-from polyak.datasets.dataset import Dataset, is_dataset
+from polyak.datasets.dataset import Dataset
+from polyak.envs.device import Device
 from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
 from polyak.envs.source import EnvSource
+from polyak.replay.buffer import KeptDataset
 from polyak.runs.record import Record
 from polyak.session import algorithms, offline, stored_envs
-from polyak.session.algorithms import AlgorithmLike
+from polyak.session.donor import Donor
 from polyak.session.offline import Offline
 from polyak.training.callbacks import Callback
 from polyak.training.options import MOST_STEPS, UNSTORED, Options
@@ -33,6 +37,12 @@ class Plan:
     eval_env: EnvSource | None
     dataset: Dataset | None = None
     """What goes into replay first. A run that has a checkpoint needs it no more."""
+    dataset_rows: int = 0
+    """The size of its own buffer, with `prefill_share`."""
+    donor: Donor | None = None
+    """What gives the first weights."""
+    device: Device | None = None
+    """With `hardware`."""
     callbacks: tuple[Callback, ...]
     progress: bool | None
     chosen_by_auto: bool = False
@@ -52,6 +62,8 @@ class Plan:
         asked = self.options.eval_every not in ("auto", 0, None) and self.eval_env is None
         if self.dataset or isinstance(self.env, Offline):
             offline.require_fit(self.algorithm, self.options, offline=isinstance(self.env, Offline))
+        if self.device:
+            self._require_fit_for_hardware()
         if isinstance(self.env, Offline):
             if asked:
                 raise SettingsError(
@@ -59,20 +71,57 @@ class Plan:
                 )
         elif self.eval_env and self.eval_env.is_same_object(self.env):
             raise SettingsError("eval_env is the training environment itself. Make a second one.")
-        elif asked and not self.env.can_copy:
+        elif asked and not (self.env.can_copy or self.device):
             raise SettingsError(
                 "eval_every needs an environment of its own, and the one given is in use for "
                 "training. Pass eval_env, or pass env as a function that makes one."
             )
 
+    def _require_fit_for_hardware(self) -> None:
+        options, needs = self.options, self.algorithm.needs()
+        unfit = {
+            "num_envs": self.algorithm.num_envs > 1,
+            "actors": options.actors,
+            "subprocess": options.subprocess,
+            "devices": options.devices > 1 or jax.process_count() > 1,
+            "hindsight": needs.hindsight,
+        }
+        for name in (name for name, given in unfit.items() if given):
+            raise SettingsError(
+                f"{name} cannot be used with hardware, where one thread of this process has the "
+                "one device to itself."
+            )
+        if needs.batch_size is None:
+            raise SettingsError(
+                f"{self.algorithm.name} must learn from each step before it takes the next, and "
+                "with hardware learning never delays an action. Use an algorithm with replay."
+            )
+
+    def close(self) -> None:
+        """Close the device, if there is one."""
+        if self.device:
+            self.device.close()
+
+    @property
+    def device_evaluation_period(self) -> int | None:
+        """Steps between evaluations on the device itself. It has none unless they are asked for."""
+        is_asked = self.device and not self.eval_env and self.options.eval_every != "auto"
+        return self.options.eval_period if is_asked else None
+
+    @property
+    def kept_dataset(self) -> KeptDataset | None:
+        """The dataset's own buffer, with `prefill_share`."""
+        share = self.options.prefill_share
+        return KeptDataset(self.dataset_rows, share) if share and self.dataset_rows else None
+
     def evaluation_source(self, *, has_folder: bool) -> EnvSource | None:
-        """Where evaluation gets its environment, if the run has any."""
+        """Where evaluation gets an environment of its own, if the run has any."""
         wanted = self.options.eval_every != "auto" or has_folder or self.eval_env is not None
         if not (wanted and self.options.eval_period):
             return None
-        return self.eval_env or (
-            self.env if isinstance(self.env, EnvSource) and self.env.can_copy else None
-        )
+        if self.eval_env or self.device or isinstance(self.env, Offline):
+            return self.eval_env
+        return self.env if self.env.can_copy else None
 
     def record(
         self, interface: Interface, seed: int, side_by_side: list[int], kernels: str
@@ -85,6 +134,7 @@ class Plan:
             env=stored_envs.to_record(self.env),
             eval_env=stored_envs.to_record(self.eval_env) if self.eval_env else None,
             side_by_side=side_by_side,
+            dataset_rows=self.dataset_rows,
             kernels=kernels,
         )
 
@@ -92,7 +142,7 @@ class Plan:
         """The key of the run's compiled programs in the cache. None if they hold user code."""
         algorithm = algorithms.to_record(self.algorithm)
         presentation = {name: getattr(self.options, name) for name in describe(EnvOptions)}
-        everything = (algorithm, presentation, interface.to_json(), warm_up)
+        everything = (algorithm, presentation, interface.to_json(), warm_up, self.kept_dataset)
         return None if algorithm["code"] else repr(everything)
 
     def warn_if_idle(self) -> None:
@@ -107,14 +157,13 @@ class Plan:
 
 def split_settings(
     settings: Mapping[str, Any], algorithm: Algorithm | type[Algorithm] | Auto
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """One flat set of settings, as those of the algorithm and those of the run."""
-    options = describe(Options)
-    refuse_unknown(settings, [*algorithms.settings_of(algorithm), *options], algorithm.name)
-    return (
-        {name: value for name, value in settings.items() if name not in options},
-        {name: value for name, value in settings.items() if name in options},
-    )
+) -> tuple[dict[str, Any], dict[str, Any], Any]:
+    """One flat set of settings, as those of the algorithm, those of the run, and the wrappers."""
+    own = algorithms.settings_of(algorithm)
+    refuse_unknown(settings, [*own, *describe(Options), "wrapper"], algorithm.name)
+    of_run = {name: value for name, value in settings.items() if name not in own}
+    wrappers = of_run.pop("wrapper", None)
+    return {name: value for name, value in settings.items() if name in own}, of_run, wrappers
 
 
 def as_callbacks(given: Callback | Iterable[Callback]) -> tuple[Callback, ...]:
@@ -124,53 +173,3 @@ def as_callbacks(given: Callback | Iterable[Callback]) -> tuple[Callback, ...]:
         if not isinstance(callback, Callback):
             raise SettingsError(f"A callback must be a polyak.Callback object, not {callback!r}.")
     return callbacks
-
-
-def new_plan(
-    algorithm: AlgorithmLike,
-    env: Any,
-    settings: Mapping[str, Any],
-    eval_env: Any,
-    callbacks: Iterable[Callback],
-    env_kwargs: Mapping[str, Any] | None,
-    progress: bool | None,
-) -> Plan:
-    """Check and resolve the arguments of `train`."""
-    started = time.monotonic()
-    found = algorithms.find(algorithm)
-    own, of_run = split_settings(settings, found)
-    chosen = algorithms.algorithm(found, **own)
-    source: EnvSource | Offline
-    dataset: Dataset | None
-    eval_source = None if eval_env is None else EnvSource(eval_env)
-    if is_dataset(env):
-        if env_kwargs and eval_source is None:
-            raise SettingsError("env_kwargs cannot apply to a dataset, and there is no eval_env.")
-        eval_source = eval_source and eval_source.with_kwargs(env_kwargs)
-        options, data = Options(**of_run), Dataset(env)
-        source, dataset = Offline(data.name, data.interface(options)), data
-        chosen = offline.fitted_to(data, _resolved(chosen, lambda: data.interface(options)))
-    else:
-        source = live = EnvSource(env).with_kwargs(env_kwargs)
-        options = Options(**live.usual_options | of_run)
-        dataset = Dataset(options.prefill) if options.prefill else None
-        chosen = _resolved(chosen, lambda: live.interface(options, options.subprocess))
-    return Plan(
-        algorithm=chosen,
-        dataset=dataset,
-        chosen_by_auto=isinstance(found, Auto),
-        options=options,
-        env=source,
-        eval_env=eval_source,
-        callbacks=as_callbacks(callbacks),
-        progress=progress,
-        started=started,
-    )
-
-
-def _resolved(chosen: Algorithm | Auto, find_interface: Callable[[], Interface]) -> Algorithm:
-    if not isinstance(chosen, Auto):
-        return chosen
-    interface = find_interface()
-    hindsight = bool(chosen.overrides.get("hindsight"))
-    return chosen.choose(interface.spec, interface.stored_bytes(hindsight=hindsight))

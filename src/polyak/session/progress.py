@@ -1,7 +1,8 @@
-"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+"""Progress: a bar on a terminal, a learning curve in a notebook, and plain lines anywhere else."""
 
 import contextlib
 import datetime
+import importlib
 import math
 import statistics
 import sys
@@ -14,12 +15,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from polyak.core.algorithm import Algorithm
-from polyak.core.settings import describe
+from polyak.core.settings import changed_settings
 from polyak.core.streams import Forgiving
 from polyak.session.plan import Plan
+from polyak.training import notebook
 from polyak.training.seed_run import SeedRun
 
-_BAR_SECONDS, _LINE_SECONDS = 0.15, 5.0
+_BAR_SECONDS, _CELL_SECONDS, _LINE_SECONDS = 0.15, 1.0, 5.0
 
 
 def say(text: str) -> None:
@@ -37,8 +39,14 @@ def _is_terminal() -> bool:
     return sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
 
 
+def in_notebook() -> bool:
+    """Whether this is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
 def _is_wanted(plan: Plan) -> bool:
-    return _is_terminal() if plan.progress is None else plan.progress
+    return _is_terminal() or in_notebook() if plan.progress is None else plan.progress
 
 
 @contextlib.contextmanager
@@ -50,13 +58,16 @@ def display(plan: Plan, runs: list[SeedRun], deadline: float) -> Iterator[Callab
         return
     seeds = ", ".join(str(run.seed) for run in runs)
     title = f"{plan.algorithm.name} on {plan.env.name}, seed{'s' * (len(runs) > 1)} {seeds}"
-    if plan.chosen_by_auto:
-        say(_choice(plan.algorithm))
-    say(f"Training {title}")
+    if not in_notebook():
+        if plan.chosen_by_auto:
+            say(_choice(plan.algorithm))
+        say(f"Training {title}")
     status = _Status(runs, plan.options.steps, deadline)
     with contextlib.ExitStack() as stack:
         draw = stack.enter_context(_bar()) if terminal else _print_line
         period, drawn = _BAR_SECONDS if terminal else _LINE_SECONDS, time.monotonic()
+        if in_notebook():
+            draw, period = _in_cell(title, runs[0]), _CELL_SECONDS
 
         def show() -> None:
             nonlocal drawn
@@ -71,10 +82,7 @@ def display(plan: Plan, runs: list[SeedRun], deadline: float) -> Iterator[Callab
 
 def _choice(algorithm: Algorithm) -> str:
     """The algorithm, with the settings that differ from its defaults."""
-    values = {
-        s.name: (getattr(algorithm, s.name), s.default) for s in describe(type(algorithm)).values()
-    }
-    changed = [f"{name}={x}".replace(" ", "") for name, (x, usual) in values.items() if x != usual]
+    changed = [f"{name}={x}".replace(" ", "") for name, x in changed_settings(algorithm).items()]
     text = f"auto chose {algorithm.name} with {' '.join(changed)}"
     return textwrap.fill(text, 100, subsequent_indent="  ")
 
@@ -119,6 +127,14 @@ def _bar() -> Iterator[Callable[[float, str], None]]:
     with Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False) as bar:
         task = bar.add_task("compiling", total=1.0)
         yield lambda done, text: bar.update(task, completed=done, description=text, refresh=True)
+
+
+def _in_cell(title: str, run: SeedRun) -> Callable[[float, str], None]:
+    shown = importlib.import_module("IPython.display")
+    place = shown.display(shown.HTML(notebook.cell(title, [], 0.0)), display_id=True)
+    return lambda done, text: place.update(
+        shown.HTML(notebook.cell(f"{title}  {text}", run.logger.lines, done))
+    )
 
 
 def _print_line(done: float, text: str) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 
 from polyak.core.errors import PolyakWarning, RunFolderError, SettingsError
 from polyak.core.settings import Settings, describe
-from polyak.datasets.dataset import Dataset, is_dataset
+from polyak.datasets.dataset import Dataset
+from polyak.envs.device import Device
 from polyak.envs.interface import Interface
 from polyak.envs.source import EnvSource
 from polyak.runs.checkpoints import Manifest
@@ -18,13 +19,14 @@ from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
 from polyak.session import algorithms, stored_envs
 from polyak.session.algorithms import AlgorithmLike
+from polyak.session.datasets import find_dataset, is_dataset
 from polyak.session.offline import Offline
 from polyak.session.plan import Plan, as_callbacks, split_settings
 from polyak.session.session import Outcome, Session
-from polyak.session.stored_runs import PathLike, stored_setup
+from polyak.session.stored_runs import PathLike, setup_of, stored_setup
 from polyak.training.callbacks import Callback
 from polyak.training.options import Options
-from polyak.training.run import Run
+from polyak.training.run import Run, folder_of, origin_of, with_code
 from polyak.training.signals import StopSignals
 
 
@@ -118,34 +120,64 @@ def _resume_group(
     done, spent = (checkpoints[0].steps, checkpoints[0].seconds) if checkpoints else (0, 0.0)
     if checkpoints is None and first.metrics.readable_lines():
         raise RunFolderError(f"{first.path} has trained, but its checkpoints are gone.")
+    if checkpoints and checkpoints[0].state is None:
+        raise RunFolderError(
+            f"{first.path} holds only a policy, so it has no replay to resume. Start a run from "
+            "its weights with init_from."
+        )
     plan = _plan(record, _budgeted(options, request, done, spent), request, interface)
     if checkpoints is None:
         plan = dataclasses.replace(plan, dataset=_dataset_again(plan, request))
     seeds = [_seed(folder) for folder in folders]
     initial = first.checkpoints.find("initial")
 
-    with contextlib.ExitStack() as stack:
+    with contextlib.closing(plan), contextlib.ExitStack() as stack:
         session = Session(stack, plan, seeds, has_folder=True, warm_up=initial is None)
-        interface.require_same(session.interface)
-        _refuse_changes(plan.algorithm, session.plan.algorithm)
-        if request.overrides.keys() & {"target_entropy", "entropy_per_dimension"}:
-            plan.algorithm.check_reachable(interface.spec)
+        _require_fit(session, plan, record, interface, request)
         if initial and checkpoints is None:
-            for member in range(len(seeds)):
-                session.start_from(member, first.checkpoints.read_tensors(initial.weights))
+            session.start_from(first.checkpoints.read_tensors(initial.weights))
         session.prefill_replay()
-        records = [session.record(seed) for seed in seeds]
-        _warn_of_differences(record, records[0])
-
-        limit = plan.options.max_seconds
-        seconds = None if limit is None else limit - spent
         trainer = session.trainer(
-            folders, checkpoints, signals, started=request.started, seconds=seconds
+            folders, checkpoints, signals, started=request.started, seconds=_left(plan, spent)
         )
-        for folder, new in zip(folders, records, strict=True):
-            folder.write_record(new)
-        with session.reporting(trainer) as show_progress:
-            return trainer.run(show_progress)
+        for folder, seed in zip(folders, seeds, strict=True):
+            folder.write_record(session.record(seed))
+        return session.run(trainer, [])
+
+
+def resume_run(run: Run, request: Request) -> Outcome:
+    """Resume a `Run`, which remembers the user's code. One with a folder goes on in that."""
+    again = {name: x for name, x in with_code(run).items() if getattr(request, name) is None}
+    request = dataclasses.replace(request, **again)  # type: ignore[arg-type]
+    if run.path is not None:
+        return resume_runs([folder_of(run)], request)
+    origin = origin_of(run)
+    options, interface = setup_of(origin.record)
+    added = describe(Options)["max_seconds"].parse(request.max_seconds)
+    request = dataclasses.replace(request, max_seconds=added)
+    options = _budgeted(options, request, run.steps, run.seconds)
+    plan = _plan(origin.record, options, request, interface)
+    with contextlib.closing(plan), StopSignals() as signals, contextlib.ExitStack() as stack:
+        session = Session(stack, plan, [run.seed], has_folder=False, warm_up=origin.initial is None)
+        _require_fit(session, plan, origin.record, interface, request)
+        seconds = _left(plan, run.seconds)
+        trainer = session.trainer([None], [run], signals, started=request.started, seconds=seconds)
+        return Outcome(session.run(trainer, []), signals.received)
+
+
+def _require_fit(
+    session: Session, plan: Plan, record: Record, interface: Interface, request: Request
+) -> None:
+    interface.require_same(session.interface)
+    _refuse_changes(plan.algorithm, session.plan.algorithm)
+    if request.overrides.keys() & {"target_entropy", "entropy_per_dimension"}:
+        plan.algorithm.check_reachable(interface.spec)
+    _warn_of_differences(record, session.record(session.seeds[0]))
+
+
+def _left(plan: Plan, spent: float) -> float | None:
+    limit = plan.options.max_seconds
+    return None if limit is None else limit - spent
 
 
 def _budgeted(options: Options, request: Request, done: int, spent: float) -> Options:
@@ -164,31 +196,38 @@ def _budgeted(options: Options, request: Request, done: int, spent: float) -> Op
 def _plan(record: Record, options: Options, request: Request, interface: Interface) -> Plan:
     code = {name: value for name, value in request.overrides.items() if name in record.code}
     stored = algorithms.from_record(record, request.algorithm, code)
-    own, of_run = split_settings(request.overrides, type(stored))
-    plan = Plan(
-        algorithm=algorithms.algorithm(stored, **own),
-        options=dataclasses.replace(options, **of_run),
-        env=_env(record, request, interface),
-        eval_env=_eval_env(record, request),
-        callbacks=as_callbacks(request.callbacks),
-        progress=request.progress,
-        started=request.started,
-    )
-    if plan.options.actors > stored.num_envs:
+    own, of_run, wrappers = split_settings(request.overrides, type(stored))
+    if not isinstance(of_run.get("prefill"), str | None):
+        of_run["prefill"] = find_dataset(of_run["prefill"]).name
+    algorithm, changed = algorithms.algorithm(stored, **own), dataclasses.replace(options, **of_run)
+    if changed.actors > stored.num_envs:
         raise SettingsError(
             f"This run's replay is laid out for num_envs={stored.num_envs}, so it can have no more "
             "actors than that. Start a new run, with init_from to keep the weights."
         )
-    _refuse_changes(stored, plan.algorithm)
-    _refuse_changes(options, plan.options)
-    return plan
+    _refuse_changes(stored, algorithm)
+    _refuse_changes(options, changed)
+    env = _env(record, request, interface, wrappers)
+    return Plan(
+        algorithm=algorithm,
+        options=changed,
+        env=env,
+        eval_env=_eval_env(record, request, wrappers),
+        dataset_rows=record.dataset_rows,
+        callbacks=as_callbacks(request.callbacks),
+        progress=request.progress,
+        started=request.started,
+        device=Device(env, changed) if changed.hardware and isinstance(env, EnvSource) else None,
+    )
 
 
-def _env(record: Record, request: Request, interface: Interface) -> EnvSource | Offline:
+def _env(
+    record: Record, request: Request, interface: Interface, wrappers: Any
+) -> EnvSource | Offline:
     if not (record.env and stored_envs.was_offline(record.env)):
-        return stored_envs.from_record(record.env, request.env, request.env_kwargs)
+        return stored_envs.from_record(record.env, request.env, request.env_kwargs, "env", wrappers)
     name, again = str(record.env.get("name")), request.env
-    if again is not None and not (is_dataset(again) and Dataset(again).name == name):
+    if again is not None and not (is_dataset(again) and find_dataset(again).name == name):
         raise SettingsError(
             f"This run learns from {name} alone. To go on with other data or in an environment, "
             "start a new run, with init_from to keep the weights."
@@ -196,11 +235,11 @@ def _env(record: Record, request: Request, interface: Interface) -> EnvSource | 
     return Offline(name, interface)
 
 
-def _eval_env(record: Record, request: Request) -> EnvSource | None:
+def _eval_env(record: Record, request: Request, wrappers: Any) -> EnvSource | None:
     if record.eval_env is None and request.eval_env is None:
         return None
     kwargs = request.env_kwargs if stored_envs.was_offline(record.env) else None
-    return stored_envs.from_record(record.eval_env, request.eval_env, kwargs, "eval_env")
+    return stored_envs.from_record(record.eval_env, request.eval_env, kwargs, "eval_env", wrappers)
 
 
 def _dataset_again(plan: Plan, request: Request) -> Dataset | None:
@@ -218,7 +257,7 @@ def _dataset_again(plan: Plan, request: Request) -> Dataset | None:
             "This run stopped before it had stored its dataset, and a run folder never causes a "
             f"file outside it to be read. Name it again: {flag} {name}"
         )
-    return Dataset(again) if name else None
+    return find_dataset(again) if name else None
 
 
 def _refuse_changes(old: Settings, new: Settings) -> None:

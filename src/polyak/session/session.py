@@ -5,7 +5,7 @@ import dataclasses
 import math
 import signal
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -25,11 +25,13 @@ from polyak.runs import sinks
 from polyak.runs.checkpoints import Manifest
 from polyak.runs.folder import RunFolder
 from polyak.runs.record import Record
-from polyak.session import algorithms
+from polyak.session import algorithms, interrupted
 from polyak.session.loop_setup import make_loop, open_experience
+from polyak.session.offline import Offline
 from polyak.session.plan import Plan
-from polyak.session.progress import display, reporter, say
+from polyak.session.progress import display, in_notebook, reporter, say
 from polyak.session.warm_start import load_weights
+from polyak.training.origin import Origin
 from polyak.training.run import Run
 from polyak.training.seed_run import SeedRun
 from polyak.training.signals import StopSignals, exit_for
@@ -47,8 +49,11 @@ class Outcome:
         """Return the runs, or raise for the signal that was delayed while they were saved."""
         if self.stopped_by is None:
             return self.runs
+        interrupted.keep(self.runs)
         for run in self.runs:
-            if run.path is not None:
+            if run.path is None and in_notebook():
+                say(f"Interrupted at step {run.steps:,}. polyak.interrupted_run() gives the run.")
+            elif run.path is not None:
                 how = f"polyak.resume({str(run.path)!r})"
                 say(f"Saved at step {run.steps:,}. Go on with {how}.")
         raise exit_for(self.stopped_by)
@@ -75,8 +80,13 @@ class Session:
         for message in experience.inspection.warnings:
             warnings.warn(message, PolyakWarning, stacklevel=1)
 
+        self._initial: dict[str, np.ndarray] | None = None
         self._evaluator: Evaluator | None = None
-        if source := plan.evaluation_source(has_folder=has_folder):
+        sizes = (options.eval_episodes, options.eval_max_steps)
+        if plan.device and plan.device_evaluation_period:
+            same = plan.device.envs(seeds[0], Stream.SELECTION)
+            self._evaluator = Evaluator(same, *sizes, Stream.SELECTION)
+        elif source := plan.evaluation_source(has_folder=has_folder):
             apart = options.subprocess and source is plan.env  # eval_env stays in this process
             others = stack.enter_context(source.open(1, options, seeds[0], Stream.SELECTION, apart))
             unseen = built_in_value_or(plan.algorithm, "critic_only", ())
@@ -86,7 +96,6 @@ class Session:
                 raise SettingsError(
                     "eval_env is the training environment under wrappers. Make a second one."
                 )
-            sizes = (options.eval_episodes, options.eval_max_steps)
             self._evaluator = Evaluator(others, *sizes, Stream.SELECTION)
 
         self._loop = make_loop(stack, experience, warm_up=warm_up)
@@ -98,10 +107,13 @@ class Session:
         record = self.plan.record(self.interface, seed, together, kernels)
         return dataclasses.replace(record, versions=self._versions | record.versions)
 
-    def start_from(self, member: int, tensors: Mapping[str, np.ndarray]) -> None:
-        """Begin with another run's weights."""
-        state = self._loop.device.read(member)
-        self._loop.device.write(member, state.replace(weights=load_weights(state.weights, tensors)))
+    def start_from(self, tensors: Mapping[str, np.ndarray]) -> None:
+        """Begin every seed with another run's weights."""
+        self._initial = dict(tensors)
+        for member in range(len(self.seeds)):
+            state = self._loop.device.read(member)
+            weights = load_weights(state.weights, tensors, self.interface.spec.action_size)
+            self._loop.device.write(member, state.replace(weights=weights))
 
     def prefill_replay(self) -> None:
         """Before the first step, fill replay from the plan's dataset, if it has one."""
@@ -119,19 +131,28 @@ class Session:
     def trainer(
         self,
         folders: list[RunFolder] | list[None],
-        checkpoints: list[Manifest] | None,
+        checkpoints: Sequence[Manifest | Run] | None,
         signals: StopSignals,
         *,
         started: float,
         seconds: float | None,
     ) -> Trainer:
-        """A trainer that may run until `seconds` after `started`, new or from `checkpoints`."""
+        """A trainer that may run until `seconds` after `started`, new or from `checkpoints`.
+
+        For a run with no folder, the `Run` itself is the checkpoint.
+        """
         plan, loop = self.plan, self._loop
         functions = PolicyFunctions(loop.engine.pipeline, loop.engine.compiler.recipe)
-        runs = [
-            SeedRun(loop, member, functions, folder, plan.callbacks, started)
-            for member, folder in enumerate(folders)
-        ]
+        envs = {
+            "env": None if isinstance(plan.env, Offline) else plan.env,
+            "eval_env": plan.eval_env,
+        }
+        code, record = envs | {"algorithm": plan.algorithm}, self.record(self.seeds[0])
+        runs = []
+        for member, (seed, folder) in enumerate(zip(self.seeds, folders, strict=True)):
+            own = dataclasses.replace(record, options=record.options | {"seed": seed})
+            origin = Origin(own, code, self._initial, folder)
+            runs.append(SeedRun(loop, member, functions, origin, plan.callbacks, started))
         deadline = math.inf if seconds is None else started + seconds
         trainer = Trainer(
             loop, runs, plan.options, self._evaluator, plan.callbacks, signals, deadline
@@ -143,10 +164,22 @@ class Session:
             if isinstance(loop, ExternalLoop) and not host_states[0]:
                 raise EnvError(f"This run's environment was in JAX, and {plan.env.name} is not.")
             trainer.resume(checkpoints[0].steps, host_states[0], reporter(plan))
+        if plan.device:
+            runs[0].prepare(self._evaluator)
         return trainer
 
+    def run(self, trainer: Trainer, earlier: list[Run]) -> list[Run]:
+        """Train. After an error, the runs so far are kept, with the call's `earlier` ones."""
+        with self._reporting(trainer) as show_progress:
+            try:
+                return trainer.run(show_progress)
+            except (Exception, KeyboardInterrupt):
+                with contextlib.suppress(Exception):  # the state may be lost, or have diverged
+                    interrupted.keep(earlier + [run.result() for run in trainer.runs])
+                raise
+
     @contextlib.contextmanager
-    def reporting(self, trainer: Trainer) -> Iterator[Callable[[], None]]:
+    def _reporting(self, trainer: Trainer) -> Iterator[Callable[[], None]]:
         """Open the progress display and the metric sinks. Gives the function that redraws."""
         plan = self.plan
         with contextlib.ExitStack() as stack, display(plan, trainer.runs, trainer.deadline) as show:

@@ -10,7 +10,6 @@ from polyak.runs.folder import RunFolder
 from polyak.session.plan import Plan
 from polyak.session.session import Outcome, Session
 from polyak.session.stored_runs import PathLike
-from polyak.session.warm_start import WarmStart, with_warm_start
 from polyak.training.run import Run
 from polyak.training.signals import StopSignals
 
@@ -18,21 +17,23 @@ MOST_SEEDS = 10_000
 _STARTING_SECONDS = 30.0  # past the budget, for which a slow environment may still be starting
 
 
-def start(
-    plan: Plan, seeds: list[int] | None, out: PathLike | None, init_from: PathLike | None
-) -> Outcome:
+def start(plan: Plan, seeds: list[int] | None, out: PathLike | None) -> Outcome:
     """Train the plan's own seed into `out`, or each of `seeds` into a folder below it."""
     if seeds is not None and (not seeds or len(set(seeds)) < len(seeds)):
         raise SettingsError(f"seeds must hold at least one seed and none twice, not {seeds}.")
     if seeds is not None and len(seeds) > MOST_SEEDS:
         raise SettingsError(f"seeds may hold at most {MOST_SEEDS:,} seeds.")
+    if plan.device and seeds and seeds[1:]:
+        raise SettingsError(
+            "hardware opens the device once, for one run. Train one seed at a time."
+        )
     folders = _folders(out, seeds, plan.options.seed)
     if not folders and (plan.options.tensorboard or plan.options.wandb):
         raise SettingsError(
             "tensorboard and wandb keep their files in the run folder, so give out."
         )
     waiting = seeds or [plan.options.seed]
-    plan, warm_start = with_warm_start(plan, init_from)
+    donor = plan.donor
     plan.warn_if_idle()
 
     runs: list[Run] = []
@@ -41,24 +42,20 @@ def start(
         while waiting and not (runs and signals.received):
             signals.deadline = began + (plan.options.max_seconds or math.inf) + _STARTING_SECONDS
             with contextlib.ExitStack() as stack:
-                session = Session(
-                    stack, plan, waiting, has_folder=bool(folders), warm_up=not warm_start
-                )
+                session = Session(stack, plan, waiting, has_folder=bool(folders), warm_up=not donor)
                 plan.algorithm.check_reachable(session.interface.spec)
-                if warm_start:
-                    warm_start.require_fit(session.interface)
-                    for member in range(len(session.seeds)):
-                        session.start_from(member, warm_start.tensors)
+                if donor:
+                    donor.require_fit(session.interface)
+                    session.start_from(donor.tensors)
                 session.prefill_replay()
                 if not runs:  # every check has passed, so the folders can be made
                     session.share_time(turns=len(waiting) // len(session.seeds))
                     plan = session.plan
-                    _create(folders, session, warm_start, locks)
+                    _create(folders, session, locks)
                 own: Any = [folders.get(seed) for seed in session.seeds]
                 seconds = plan.options.max_seconds
                 trainer = session.trainer(own, None, signals, started=began, seconds=seconds)
-                with session.reporting(trainer) as show_progress:
-                    runs += trainer.run(show_progress)
+                runs += session.run(trainer, runs)
             waiting, began = waiting[len(session.seeds) :], time.monotonic()
     return Outcome(runs, signals.received)
 
@@ -73,16 +70,11 @@ def _folders(out: PathLike | None, seeds: list[int] | None, seed: int) -> dict[i
     return folders
 
 
-def _create(
-    folders: dict[int, RunFolder],
-    session: Session,
-    warm_start: WarmStart | None,
-    locks: contextlib.ExitStack,
-) -> None:
+def _create(folders: dict[int, RunFolder], session: Session, locks: contextlib.ExitStack) -> None:
     """Make every seed's folder at once, so that a resume also finds those not yet begun."""
     for seed, folder in folders.items():
         locks.enter_context(folder.locked())
         folder.claim()
-        if warm_start:
-            folder.checkpoints.save_weights("initial", warm_start.tensors, steps=0, updates=0)
+        if donor := session.plan.donor:
+            folder.checkpoints.save_weights("initial", donor.tensors, steps=0, updates=0)
         folder.write_record(session.record(seed))

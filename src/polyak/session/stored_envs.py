@@ -8,6 +8,7 @@ from typing import Any
 from polyak.core.errors import EnvError, RunFolderError
 from polyak.envs import names
 from polyak.envs.source import EnvSource
+from polyak.envs.user_wrappers import as_wrappers
 from polyak.session.offline import Offline
 from polyak.session.untyped import as_tuples
 
@@ -25,7 +26,7 @@ def to_record(source: EnvSource | Offline) -> dict[str, Any]:
         "tuple_kwargs": tuples,
         "unstored_kwargs": [name for name in source.kwargs if name not in kwargs],
         "sha256": source.code_hash,
-    }
+    } | ({"wrappers": [wrapper.name for wrapper in source.wrappers]} if source.wrappers else {})
 
 
 def was_offline(stored: Mapping[str, Any] | None) -> bool:
@@ -54,12 +55,17 @@ def from_record(
     again: Any,
     kwargs: Mapping[str, Any] | None,
     role: str = "env",
+    wrappers: Any = None,
 ) -> EnvSource:
     """The run's environment, or the one given again. Stored arguments hold unless replaced."""
+    if isinstance(again, EnvSource):  # a Run in memory has kept it
+        source = again.with_kwargs(again.kwargs | dict(kwargs or {}))
+        source.wrappers = as_wrappers(wrappers) or source.wrappers
+        return source
     stored = stored or {}
     name, kept = stored.get("name"), stored.get("kwargs", {})
     needed = stored.get("unstored_kwargs", [])
-    lists = (needed, stored.get("tuple_kwargs", []))
+    lists = (needed, stored.get("tuple_kwargs", []), stored.get("wrappers", []))
     if not (isinstance(kept, dict) and all(isinstance(x, list) for x in lists)):
         raise RunFolderError(f"The run's record of its {role} is damaged.")
     if again is None and was_offline(stored):
@@ -69,9 +75,15 @@ def from_record(
             f"This run's {role}{f' ({name})' if name else ''} was your own code, and a run folder "
             f"never imports code. Pass it again, as {role}= or --{role.replace('_', '-')}."
         )
-    source = EnvSource(name if again is None else again).with_kwargs(kwargs)
+    source = EnvSource(name if again is None else again, wrappers).with_kwargs(kwargs)
     if source.is_instance or _short(source.name) != _short(str(name)):
         return source
+    if stored.get("wrappers") and not source.wrappers:
+        flags = " ".join(f"--wrapper {wrapper}" for wrapper in stored["wrappers"])
+        raise EnvError(
+            f"This run's {role} had wrappers, and a run folder never imports code. Pass them "
+            f"again, as wrapper= or {flags}."
+        )
     needed = needed + (risky_kwargs(stored) if source.is_id else [])
     if missing := [str(key) for key in needed if str(key) not in source.kwargs]:
         raise EnvError(

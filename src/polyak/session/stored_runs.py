@@ -16,9 +16,14 @@ PathLike = str | os.PathLike[str]
 def stored_setup(folder: RunFolder, record: Record) -> tuple[Options, Interface]:
     """A record's options and spaces."""
     with folder.files.parsing(RECORD):
-        stored: dict[str, Any] = {"legacy_preprocessing": True} | record.options | UNSTORED
-        options = Options(**stored)
-        return options, Interface.from_json(record.interface, options)
+        return setup_of(record)
+
+
+def setup_of(record: Record) -> tuple[Options, Interface]:
+    """The same, for a record that was never on disk."""
+    stored: dict[str, Any] = {"legacy_preprocessing": True} | record.options | UNSTORED
+    options = Options(**stored)
+    return options, Interface.from_json(record.interface, options)
 
 
 def find_checkpoint(folder: RunFolder, which: str) -> Manifest:

@@ -11,7 +11,7 @@ from polyak.core.errors import SettingsError
 from polyak.core.settings import COUNT, Setting, describe, parse_seed, refuse_unknown
 from polyak.session import algorithms
 from polyak.session.config import as_env_kwargs, setting_name
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from polyak.session.untyped import typed
 from polyak.training.options import Options
 
@@ -101,7 +101,7 @@ class Space:
                 (),
                 given["env_kwargs"],
                 False,
-            )
+            ).close()
 
 
 def arguments(values: Values) -> tuple[Values, Values]:

@@ -24,6 +24,7 @@ from polyak.runs.files import explained
 from polyak.runs.folder import RunFolder
 from polyak.session.stored_runs import stored_setup
 from polyak.sweeps.space import Values, arguments
+from polyak.training.run import origin_of
 from polyak.training.signals import StopSignals
 
 RESULT, OUTPUT = "trial.json", "output.log"
@@ -90,17 +91,17 @@ def carry_out(trial: Trial) -> None:
     folder, (given, settings) = RunFolder(trial.path), arguments(trial.values)
     init_from = given.pop("init_from")
     if folder.holds_run:
-        again = {*folder.read_record().code, "ray_address"} & settings.keys()
+        again = {*folder.read_record().code, "ray_address", "wrapper"} & settings.keys()
         run = resume(trial.path, progress=True, **given, **{name: settings[name] for name in again})
     else:
         run = train(
             seed=trial.seed, out=trial.path, init_from=init_from, progress=True, **given, **settings
         )
     options, _ = stored_setup(folder, folder.read_record())
+    code = origin_of(run).code
     played = evaluate(
         run.policy,
-        given["eval_env"] or given["env"],
-        env_kwargs=None if given["eval_env"] else given["env_kwargs"],
+        code["eval_env"] or code["env"] or given["env"],
         episodes=options.eval_episodes,
         max_steps=options.eval_max_steps,
     )

@@ -13,6 +13,7 @@ from polyak.loops.base import Loop
 from polyak.loops.device_state import with_rows
 from polyak.replay.ring import Layout
 from polyak.runs.checkpoints import Checkpoints, Manifest, Segment
+from polyak.runs.unsaved import UnsavedCheckpoint
 
 _HOST_STATE = "episode/"
 _BLOCK_BYTES, _BLOCKS_IN_SEGMENT = 2**20, 32
@@ -21,7 +22,9 @@ _BLOCK_BYTES, _BLOCKS_IN_SEGMENT = 2**20, 32
 class Checkpointer:
     """Saves and restores one seed of a loop."""
 
-    def __init__(self, loop: Loop, member: int, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self, loop: Loop, member: int, checkpoints: Checkpoints | UnsavedCheckpoint
+    ) -> None:
         self._loop, self._member, self._checkpoints = loop, member, checkpoints
         self._device = loop.device
         self._layout: Layout = loop.engine.buffer.layout
@@ -54,6 +57,10 @@ class Checkpointer:
         )
         self._segments = segments
 
+    def prepare(self) -> None:
+        """Compile what `save` will need."""
+        self._device.read_rows(self._member, np.zeros(self._block, np.int32))
+
     def restore(self, manifest: Manifest) -> dict[str, np.ndarray]:
         """Put a checkpoint on the device, and return its host state."""
         store, template = self._checkpoints, with_rows(self._loop.template, None)
@@ -74,7 +81,7 @@ class Checkpointer:
         }
 
     def _spans(self, start: np.ndarray, end: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        stride = max(self._block * _BLOCKS_IN_SEGMENT // self._layout.envs, 1)
+        stride = max(self._block * _BLOCKS_IN_SEGMENT // self._layout.rings, 1)
         while (start < end).any():
             stop = np.minimum(start + stride, end)
             yield start, stop
@@ -93,7 +100,7 @@ class Checkpointer:
         return tensors.named(from_blocks(blocks, len(slots)))
 
     def _write(self, segment: Segment) -> None:
-        if len(segment.start) != self._layout.envs:
+        if len(segment.start) != self._layout.rings:
             raise RunFolderError(f"{segment.file.path} is for another number of environments.")
         saved = self._checkpoints.read_tensors(segment.file)
         size = sum(segment.stop) - sum(segment.start)

@@ -98,17 +98,15 @@ class Logger:
 
     def checkpoint_fields(self) -> dict[str, Any]:
         """The fields of a `Manifest` that `restore` reads. The log is synced to disk first."""
-        assert self._folder
         return {
             "seconds": self.seconds,
-            "log_bytes": self._folder.metrics.sync(),
-            "pending_metrics": {k: x for k, x in self._sums.items() if math.isfinite(x[0])},
+            "log_bytes": self._folder.metrics.sync() if self._folder else 0,
+            "pending_metrics": {k: x[:] for k, x in self._sums.items() if math.isfinite(x[0])},
         }
 
-    def restore(self, manifest: Manifest) -> None:
-        """Continue from a checkpoint, and drop the lines that came after it."""
-        assert self._folder
-        self.lines = self._folder.metrics.rewind(manifest.steps)
+    def restore(self, manifest: Manifest, lines: list[dict[str, float]]) -> None:
+        """Continue from a checkpoint, with the lines that came up to it."""
+        self.lines = lines
         self._started -= manifest.seconds
         self._sums = {name: list(total) for name, total in manifest.pending_metrics.items()}
         self._last_summary = (manifest.steps, time.monotonic())

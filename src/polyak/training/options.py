@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyak.core.errors import SettingsError
-from polyak.core.settings import COUNT, POSITIVE, SEEDS, Range, setting
+from polyak.core.settings import COUNT, POSITIVE, SEEDS, UNIT, Range, added, setting
 from polyak.envs.options import EnvOptions
 
 MOST_STEPS = 2_000_000_000  # counters on the device are int32
@@ -18,7 +18,7 @@ UNSTORED = dict.fromkeys(("ray_address", "wandb"))
 
 @dataclass(frozen=True, kw_only=True)
 class Options(EnvOptions):
-    """The seed, `prefill`, `actors` and the environment's settings change what is learnt."""
+    """The seed, a dataset, `actors`, `hardware` and the environment's settings affect learning."""
 
     steps: int | None = setting(
         None, "Budget in environment steps, over all environments.", Range(1, MOST_STEPS)
@@ -27,8 +27,25 @@ class Options(EnvOptions):
     seed: int = setting(0, "The source of all randomness.", SEEDS, fixed=True)
     prefill: str | None = setting(
         None,
-        "A Minari dataset, by id or folder, to put into replay before the first step.",
+        "A dataset to put into replay before the first step: a Minari id or folder, or "
+        "dataset:FILE for your own.",
         fixed=True,
+    )
+    prefill_share: float | None = added(
+        setting(
+            None,
+            "Keep the prefill dataset in a buffer of its own, and draw this share of every batch "
+            "from it. none mixes it with the run's steps, which overwrite it in time.",
+            UNIT,
+            fixed=True,
+        )
+    )
+    hardware: bool = added(
+        setting(
+            False,
+            "The environment is a real device: open it once, never make it wait for learning, and "
+            "close it however the run ends.",
+        )
     )
     subprocess: bool = setting(
         False, "Step each environment in a process of its own, for slow simulators."
@@ -61,6 +78,8 @@ class Options(EnvOptions):
     def check(self) -> None:
         if self.ray_address and not self.actors:
             raise SettingsError("ray_address is where the actors run, and actors is 0.")
+        if self.prefill_share and not self.prefill:
+            raise SettingsError("prefill_share is the share of a dataset, so it needs prefill.")
 
     @property
     def eval_period(self) -> int | None:

@@ -1,13 +1,18 @@
 """What training returns."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from polyak.core.algorithm import Algorithm
+from polyak.core.errors import SettingsError
 from polyak.policy.policy import Policy
+from polyak.runs.folder import RunFolder
+from polyak.training import notebook
+from polyak.training.origin import Origin, copy_folder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
     """The result of training one seed.
 
@@ -30,6 +35,7 @@ class Run:
     time_spent: dict[str, float] = field(repr=False)
     path: Path | None
     metrics: list[dict[str, float]] = field(repr=False)
+    _origin: Origin | None = field(default=None, repr=False, compare=False)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -45,3 +51,57 @@ class Run:
     def updates(self) -> int:
         """Gradient updates."""
         return self.policy.updates
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run as an ordinary run folder, which resumes exactly.
+
+        A run that has a folder already is copied from there.
+
+        Args:
+            path: A new folder.
+
+        Raises:
+            RunFolderError: The folder holds a run already, or cannot be written.
+            SettingsError: The run had no folder, and has been pickled or copied since.
+        """
+        folder = RunFolder(path)
+        if self.path is not None:
+            copy_folder(folder_of(self), folder)
+        else:
+            origin_of(self).write(folder, self.metrics, self.best_policy)
+
+    def __repr__(self) -> str:
+        env = self._origin and self._origin.record.env
+        fields = [self.algorithm.name + (f" on {env['name']}" if env else ""), f"seed {self.seed}"]
+        fields += [f"{self.steps:,} steps in {self.seconds:,.0f} s"]
+        for name, label in (("return", "training"), ("eval/return", "evaluation")):
+            values = [line[name] for line in self.metrics if name in line]
+            fields += [f"{label} return {x:,.1f}" for x in values[-1:]]
+        return f"<Run {', '.join(fields)}, {f'in {self.path}' if self.path else 'with no folder'}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.cell(repr(self), self.metrics)
+
+
+def origin_of(run: Run) -> Origin:
+    """What a run has kept for saving and resuming. It is no part of `Run`'s API."""
+    if run._origin is None:
+        raise SettingsError(
+            "This Run was pickled or copied, which keeps its policy but not its replay. Call "
+            "run.save before that, or start from its policy with init_from."
+        )
+    return run._origin
+
+
+def folder_of(run: Run) -> RunFolder:
+    """The folder of a run that has one, even if the working directory has changed since."""
+    assert run.path is not None
+    folder, known = RunFolder(run.path), run._origin and run._origin.folder
+    return (
+        RunFolder(known.files.root) if known and known.files.root != folder.files.root else folder
+    )
+
+
+def with_code(run: Run) -> dict[str, object]:
+    """The arguments of `resume` that a run remembers."""
+    return dict(run._origin.code) if run._origin else {}

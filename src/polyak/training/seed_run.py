@@ -1,5 +1,6 @@
 """One seed of a running loop, with its logger, its best policy and its checkpoints."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,11 +16,12 @@ from polyak.policy.evaluation import Evaluator
 from polyak.policy.policy import Policy
 from polyak.policy.snapshot import PolicyFunctions, Snapshot
 from polyak.runs.checkpoints import Manifest
-from polyak.runs.folder import RunFolder
+from polyak.runs.unsaved import UnsavedCheckpoint
 from polyak.training.callbacks import Callback, LiveRun
 from polyak.training.checkpointing import Checkpointer
 from polyak.training.logger import Logger
-from polyak.training.run import Run
+from polyak.training.origin import Origin
+from polyak.training.run import Run, origin_of
 from polyak.training.selection import PolicySelector
 
 
@@ -31,11 +33,12 @@ class SeedRun(LiveRun):
         loop: Loop,
         member: int,
         functions: PolicyFunctions,
-        folder: RunFolder | None,
+        origin: Origin,
         callbacks: tuple[Callback, ...],
         started: float,
     ) -> None:
-        self.seed, self.folder = loop.seeds[member], folder
+        self.seed, self.folder, self._origin = loop.seeds[member], origin.folder, origin
+        folder = self.folder
         self.logger = Logger(folder, started)
         self.selector = PolicySelector(self.seed, folder.checkpoints if folder else None)
         self.stop_requested = False
@@ -51,7 +54,9 @@ class SeedRun(LiveRun):
     @property
     def policy(self) -> Policy:
         weights = jax.device_put(self._require_finite_weights())
-        return Policy(Snapshot(self._functions, weights, self.steps, self.updates))
+        return Policy(
+            Snapshot(self._functions, weights, self.steps, self.updates, self._origin.record)
+        )
 
     @property
     def updates(self) -> int:
@@ -111,14 +116,47 @@ class SeedRun(LiveRun):
             self._require_finite_weights()
             self._checkpointer.save(**self.logger.checkpoint_fields())
 
-    def restore(self, manifest: Manifest) -> dict[str, np.ndarray]:
+    def prepare(self, evaluator: Evaluator | None) -> None:
+        """Compile what saving and evaluation will need."""
+        Checkpointer(self._loop, self._member, UnsavedCheckpoint()).prepare()
+        if evaluator:
+            evaluator.prepare(self.policy)
+
+    def restore(self, manifest: Manifest | Run) -> dict[str, np.ndarray]:
         """Go back to a checkpoint, and return its host state for `Loop.restore`."""
+        if isinstance(manifest, Run):
+            return self._restore_unsaved(manifest)
         assert self.folder and self._checkpointer
         host_state = self._checkpointer.restore(manifest)
         self.folder.checkpoints.discard_after(manifest.steps)
-        self.logger.restore(manifest)
-        self.selector.restore(self._functions)
+        self.logger.restore(manifest, self.folder.metrics.rewind(manifest.steps))
+        self.selector.restore(self._functions, self._origin.record)
         return host_state
+
+    def _restore_unsaved(self, run: Run) -> dict[str, np.ndarray]:
+        origin = origin_of(run)
+        self._origin = dataclasses.replace(self._origin, initial=origin.initial)
+        self.logger.restore(origin.checkpoint.manifest, list(run.metrics))
+        self.selector.best_policy, self.selector.best_return = run.best_policy, origin.best_return
+        checkpointer = Checkpointer(self._loop, self._member, origin.checkpoint)
+        return checkpointer.restore(origin.checkpoint.manifest)
+
+    def _unsaved_state(self) -> Callable[[], UnsavedCheckpoint]:
+        """A function that gives the state as it is now. Only call this once the loop has ended.
+
+        It keeps whichever is smaller: a copy of the rows that are in use, or the whole buffer.
+        """
+        loop, member, fields = self._loop, self._member, self.logger.checkpoint_fields()
+
+        def read() -> UnsavedCheckpoint:
+            Checkpointer(loop, member, checkpoint := UnsavedCheckpoint()).save(**fields)
+            return checkpoint
+
+        used = loop.device.read(member).replay.ring.count.sum()
+        if 2 * used > loop.engine.buffer.layout.slots and jax.process_count() == 1:
+            return read
+        copy = read()
+        return lambda: copy
 
     def result(self) -> Run:
         """The run as it stands now."""
@@ -130,6 +168,11 @@ class SeedRun(LiveRun):
             time_spent=dict(self._loop.stopwatch.seconds),
             path=self.folder.path if self.folder else None,
             metrics=self.logger.lines,
+            _origin=dataclasses.replace(
+                self._origin,
+                read_checkpoint=None if self.folder else self._unsaved_state(),
+                best_return=self.selector.best_return,
+            ),
         )
 
     def _warn_of_outliers(self, packed: Packed) -> None:

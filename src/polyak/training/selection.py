@@ -9,6 +9,7 @@ from polyak.policy.evaluation import Evaluation, Evaluator
 from polyak.policy.policy import Policy, snapshot_of
 from polyak.policy.snapshot import PolicyFunctions, Snapshot
 from polyak.runs.checkpoints import Checkpoints
+from polyak.runs.record import Record
 
 
 class PolicySelector:
@@ -17,7 +18,7 @@ class PolicySelector:
     def __init__(self, seed: int, checkpoints: Checkpoints | None) -> None:
         self.latest: Evaluation | None = None
         self.best_policy: Policy | None = None
-        self._seed, self._checkpoints, self._best_return = seed, checkpoints, -math.inf
+        self._seed, self._checkpoints, self.best_return = seed, checkpoints, -math.inf
 
     def evaluate(
         self, policy: Policy, evaluator: Evaluator, must_stop: Callable[[], bool]
@@ -31,16 +32,16 @@ class PolicySelector:
         for name in snapshot_of(policy).pipeline.agent.companions():
             theirs = evaluator(policy.companion(name), self._seed, must_stop)[0].mean
             metrics |= {f"{name}_return": theirs, f"{name}_gap": result.mean - theirs}
-        if result.mean >= self._best_return:  # a tie goes to the one that trained longer
-            self.best_policy, self._best_return = policy, result.mean
+        if result.mean >= self.best_return:  # a tie goes to the one that trained longer
+            self.best_policy, self.best_return = policy, result.mean
             if self._checkpoints:
                 self._checkpoints.save_weights(
                     "best", policy.tensors(), policy.steps, policy.updates, score=result.mean
                 )
         return {f"eval/{name}": value for name, value in metrics.items()}
 
-    def restore(self, functions: PolicyFunctions) -> None:
+    def restore(self, functions: PolicyFunctions, record: Record) -> None:
         """Take up the best policy that the run folder holds."""
         if self._checkpoints and (best := self._checkpoints.best_if_intact()):
-            self.best_policy = Policy(Snapshot.load(functions, self._checkpoints, best))
-            self._best_return = -math.inf if best.score is None else best.score
+            self.best_policy = Policy(Snapshot.load(functions, self._checkpoints, best, record))
+            self.best_return = -math.inf if best.score is None else best.score

@@ -135,8 +135,11 @@ class Trainer:
             yield
         except (DivergenceError, RunFolderError):
             raise
-        except Exception:
+        except (Exception, KeyboardInterrupt) as error:
+            if isinstance(error, KeyboardInterrupt) and self._signals.received:
+                raise  # a second Ctrl-C is not delayed
             with contextlib.suppress(DivergenceError, RunFolderError):  # the failure matters more
+                self._finish_loop()
                 for run in self.runs:
                     run.write_log()
                 self.save(quietly=True)
@@ -149,17 +152,24 @@ class Trainer:
 
     def _do_due_tasks(self, before: int) -> bool:
         """Log, evaluate and save if they are due or the run ends. Returns whether it ends."""
-        options, steps = self._options, self._loop.steps
+        options, loop = self._options, self._loop
+        evaluated = (
+            loop.is_evaluation_due(self._eval_every, before) and self._can_afford_evaluation()
+        )
+        if not evaluated and self._should_end():
+            self._finish_loop()
+        steps = loop.steps
         summarised = is_due(options.log_every, before, steps)
-        evaluated = is_due(self._eval_every, before, steps) and self._can_afford_evaluation()
         if summarised:
             self._summarise()
         if evaluated:
             evaluated = self._evaluate(is_last=self._should_end())
+            if not self._should_end():
+                loop.end_evaluation()
         if ending := self._should_end():
-            if not summarised:
+            if self._finish_loop() or not summarised:
                 self._summarise()
-            if not evaluated:
+            if not evaluated and loop.can_evaluate_at_end:
                 self._evaluate(is_last=True)
         for run in self.runs:
             run.write_log()
@@ -169,8 +179,16 @@ class Trainer:
             due = is_due(options.checkpoint_every, before, steps)
         if due or ending:
             self.save()
-            ending = ending or self._should_end()
+            if not ending and (ending := self._should_end()) and self._finish_loop():
+                self.save()
         return ending
+
+    def _finish_loop(self) -> bool:
+        """Stop a loop that steps by itself. Returns whether more steps came of that."""
+        before = self._loop.steps
+        for episode in self._loop.finish():
+            self.runs[0].add_episode(episode)
+        return self._loop.steps > before
 
     def _summarise(self) -> None:
         for run in self.runs:

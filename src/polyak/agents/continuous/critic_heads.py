@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from polyak.agents.td_loss import TDLoss, backed_up
 from polyak.core.types import Batch, Inputs, Metrics, Struct
+from polyak.kernels.categorical import softmax_and_log
 from polyak.networks.continuous import Critics
 from polyak.networks.layers import TrainingKey
 from polyak.networks.renorm import Statistics
@@ -118,4 +119,4 @@ class CategoricalHead:
     def _distribution(self, logits: Float[Array, "batch *draws atoms"]) -> Distribution:
         logits = logits.reshape(len(logits), -1, self.support.size)
         values = jnp.broadcast_to(self.support.atoms, logits.shape)
-        return Distribution(values, jax.nn.softmax(logits))
+        return Distribution(values, softmax_and_log(logits)[0])

@@ -9,6 +9,7 @@ from polyak.agents.continuous.actor_critic import Parts
 from polyak.agents.continuous.critic_heads import CategoricalHead, ScalarHead
 from polyak.agents.continuous.sac import SACAgent
 from polyak.agents.continuous.td3 import TD3Agent
+from polyak.agents.optimizer import Optimizer
 from polyak.agents.target_update import Tracking
 from polyak.algorithms.settings.learning import EntropyBonus, TargetNetwork
 from polyak.algorithms.settings.memory import Asymmetric, Remembering
@@ -59,6 +60,14 @@ class Continuous(Remembering, Asymmetric, TargetNetwork, NStepReplay):
     )
     v_min: float = added(setting(-5.0, "Smallest return in the support.", fixed=True))
     v_max: float = added(setting(5.0, "Largest return in the support.", fixed=True))
+    critic_warm_up: int = added(
+        setting(
+            0,
+            "Updates for which only the critics learn, so that a trained actor is not led astray. "
+            "init_from sets it when the critics come from another algorithm.",
+            Range(0, COUNT.high),
+        )
+    )
     noise_repeat: int = added(
         setting(
             1,
@@ -91,6 +100,9 @@ class Continuous(Remembering, Asymmetric, TargetNetwork, NStepReplay):
             "and v_max."
         )
 
+    def _waiting(self, optimizer: Optimizer) -> Optimizer:
+        return replace(optimizer, waits=built_in_value(self, "critic_warm_up"))
+
     def _critic_support(self) -> Support | None:
         low, high, size = (built_in_value(self, x) for x in ("v_min", "v_max", "critic_atoms"))
         return size and Support(low, high, size)
@@ -104,7 +116,9 @@ class Continuous(Remembering, Asymmetric, TargetNetwork, NStepReplay):
             actor_design=replace(actor_design, is_policy=True),
             critic_design=self.design(),
             num_critics=self.num_critics,
-            actor_optimizer=self.network_optimizer(self.actor_learning_rate, policy=True),
+            actor_optimizer=self._waiting(
+                self.network_optimizer(self.actor_learning_rate, policy=True)
+            ),
             critic_optimizer=self.network_optimizer(),
             loss=self.td_loss(scale=2.0),
             tracking=self.tracking(),
@@ -156,6 +170,9 @@ class Soft(PolicyGradient, EntropyBonus):
             actor_delay=self.actor_delay,
             **own,
         )
+
+    def dual_optimizer(self, rate: float | None) -> Optimizer:
+        return self._waiting(super().dual_optimizer(rate))  # α cannot steer an actor that waits
 
     def check_reachable(self, spec: Spec) -> None:
         most = _MOST_ENTROPY * spec.action_size

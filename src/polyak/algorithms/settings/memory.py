@@ -16,7 +16,7 @@ from polyak.networks.torsos import Design, Recurrence
 class Remembering(Learning, Replay):
     """A learner whose networks can each have a recurrent cell."""
 
-    memory: Literal["none", "gru", "mingru"] = added(
+    memory: Literal["none", "gru"] = added(
         setting(
             "none",
             "Give each network a recurrent cell, which reads the episode's observations and "
@@ -33,7 +33,7 @@ class Remembering(Learning, Replay):
         )
     )
     memory_size: int = added(
-        setting(64, "With memory, the units of each cell.", Range(1, 4_096), fixed=True)
+        setting(32, "With memory, the units of each cell.", Range(1, 4_096), fixed=True)
     )
 
     def check(self) -> None:
@@ -58,7 +58,7 @@ class Remembering(Learning, Replay):
 
     def _recurrence(self) -> Recurrence | None:
         cell, size, span = (built_in_value(self, x) for x in ("memory", "memory_size", "context"))
-        return None if cell == "none" else Recurrence(cell, size, span)
+        return None if cell == "none" else Recurrence(size, span)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,8 @@ class HostEnvs(ABC):
         self._lives = [-math.inf] * self.count
         self._history: StepHistory | None = None
         self._last: int | None = None
+        self._is_at_first_start = True
+        """Whether they begin their first episodes as they are made."""
 
     @property
     @abstractmethod
@@ -74,7 +76,7 @@ class HostEnvs(ABC):
     def rewind(self) -> None:
         """Begin again with the very first episodes."""
         self._last = None
-        if self.steps:
+        if self.steps or not self._is_at_first_start:
             self.steps = 0
             self._start_from_first()
 

@@ -38,13 +38,21 @@ class SingleEnvs(HostEnvs):
         stream: Stream,
         *,
         replayable: bool,
+        masked: bool | None = None,
     ) -> None:
+        """If it is known whether actions are `masked`, nothing is reset before `start`."""
         self._simulators, self._replayable = simulators, replayable
         self._seed, self._stream, count = seed, stream, len(simulators)
         self._episodes = [0] * count
         self._actions: list[list[np.ndarray]] = [[] for _ in simulators]
         spaces = (simulators[0].env.observation_space, simulators[0].env.action_space)
         Interface(*spaces, options)  # refuses unfit spaces before anything is reset
+        if masked is not None:
+            super().__init__(
+                name, StepBuffer(Interface(*spaces, options, mask_in_info=masked), count)
+            )
+            self._episodes, self._is_at_first_start = [-1] * count, False
+            return
         first = [self._reset(0)]
         interface = Interface(*spaces, options, mask_in_info=MASK_KEY in first[0][1])
         super().__init__(name, StepBuffer(interface, count))

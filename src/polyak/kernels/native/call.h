@@ -44,5 +44,9 @@ void dense_forward(Call call);
 void dense_backward(Call call);
 void optimizer_step(Call call);
 void move_target(Call call);
+void gru_forward(Call call);
+void gru_backward(Call call);
+void softmax(Call call);
+void project(Call call);
 
 }  // namespace polyak

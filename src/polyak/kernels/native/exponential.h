@@ -10,25 +10,42 @@ namespace polyak {
 inline float expm1(float x) { return std::expm1(x); }
 inline float tanh(float x) { return std::tanh(x); }
 
-// eˣ − 1, to a few units in the last place.
+// eˣ as 2ⁿ·(1 + rest), to a few units in the last place.
 //
-// Write x = n·ln 2 + r, with n whole and |r| ≤ ln 2 / 2. Then eˣ − 1 = 2ⁿ·(eʳ − 1) + (2ⁿ − 1), and
-// seven terms of the Taylor series give eʳ − 1.
-inline Vector expm1(Vector x) {
-  constexpr float kLeast = -87, kMost = 88;    // within these, 2ⁿ is a normal float
-  constexpr float kRounder = 0x1.8p23f + 127;  // adding it leaves n + 127 in the lowest bits
-  constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;  // n·kLn2High is exact
+// Write x = n·ln 2 + r, with n whole and |r| ≤ ln 2 / 2. Seven terms of the Taylor series then give
+// rest = eʳ − 1.
+struct Exponential {
+  Vector power, rest;
+  Integers is_infinite;
 
-  const Vector bounded = x < kLeast ? splat(kLeast) : x;
-  const Vector rounded = bounded * 1.44269504f + kRounder, n = rounded - kRounder;
-  const Vector r = bounded - n * kLn2High - n * kLn2Low;
-  Vector series = splat(1.0f / 5040);
-  for (float term : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 1.0f / 2, 1.0f}) {
-    series = series * r + term;
+  explicit Exponential(Vector x) {
+    constexpr float kLeast = -87, kMost = 88;    // within these, 2ⁿ is a normal float
+    constexpr float kRounder = 0x1.8p23f + 127;  // adding it leaves n + 127 in the lowest bits
+    constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;  // n·kLn2High is exact
+
+    const Vector bounded = x < kLeast ? splat(kLeast) : x;
+    const Vector rounded = bounded * 1.44269504f + kRounder, n = rounded - kRounder;
+    const Vector r = bounded - n * kLn2High - n * kLn2Low;
+    Vector series = splat(1.0f / 5040);
+#pragma GCC unroll 6
+    for (float term : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 1.0f / 2, 1.0f}) {
+      series = series * r + term;
+    }
+    using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vector))));
+    power = reinterpret_cast<Vector>(reinterpret_cast<Bits>(rounded) << 23);
+    rest = series * r;
+    is_infinite = x > kMost;
   }
-  using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vector))));
-  const auto power = reinterpret_cast<Vector>(reinterpret_cast<Bits>(rounded) << 23);
-  return x > kMost ? splat(INFINITY) : power * (series * r) + (power - 1);
+};
+
+inline Vector expm1(Vector x) {
+  const Exponential e(x);
+  return e.is_infinite ? splat(INFINITY) : e.power * e.rest + (e.power - 1);
+}
+
+inline Vector exp(Vector x) {
+  const Exponential e(x);
+  return e.is_infinite ? splat(INFINITY) : e.power * e.rest + e.power;
 }
 
 inline Vector tanh(Vector x) {

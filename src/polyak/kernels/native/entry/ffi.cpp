@@ -48,4 +48,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_dense_forward, handle<polyak::dense_forward
 XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_dense_backward, handle<polyak::dense_backward>, signature());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_optimizer_step, handle<polyak::optimizer_step>, signature());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_move_target, handle<polyak::move_target>, signature());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_gru_forward, handle<polyak::gru_forward>, signature());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_gru_backward, handle<polyak::gru_backward>, signature());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_softmax, handle<polyak::softmax>, signature());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(polyak_project, handle<polyak::project>, signature());
 #pragma GCC visibility pop

@@ -1,0 +1,163 @@
+"""`hardware=True`, with a mock device that counts what is done to it."""
+
+import os
+import signal
+import threading
+import time
+
+import jax
+import numpy as np
+import pytest
+
+import polyak
+from polyak.runs.folder import RunFolder
+from tests.support.envs import Latch
+from tests.support.jax_envs import JaxDrift
+from tests.support.runs import tiny
+
+ALGORITHM = tiny("ddpg", buffer_size=9_000, warm_up_low=(-1, 20), warm_up_high=(1, 21))
+
+
+class Rig:
+    """Makes devices, and lists everything that happens to them. Episodes last 5 steps."""
+
+    def __init__(self, on_step=lambda count: None):
+        self.events, self.actions, self.on_step = [], [], on_step
+
+    def __call__(self):
+        rig = self
+        rig.events.append("open")
+
+        class Device(Latch):
+            def reset(self, **arguments):
+                rig.events.append("reset")
+                return super().reset(**arguments)
+
+            def step(self, action):
+                rig.on_step(len(rig.actions))
+                rig.events.append("step")
+                rig.actions.append(action)
+                time.sleep(0.001)
+                self.time += 1
+                return np.float32([len(rig.actions) / 1000, 0]), 1.0, False, self.time == 5, {}
+
+            def close(self):
+                rig.events.append("close")
+
+        return Device(continuous=True)
+
+
+def life(*episodes):
+    return ["open", *(x for steps in episodes for x in ["reset"] + ["step"] * steps), "close"]
+
+
+def stored(folder):
+    checkpoints = RunFolder(folder).checkpoints
+    rows = [checkpoints.read_tensors(segment.file) for segment in checkpoints.latest().segments]
+    return {name: np.concatenate([x[name] for x in rows]) for name in ("next_obs", "age")}
+
+
+def test_one_opening_exact_steps_and_a_resume_that_replays_nothing(tmp_path):
+    compiled, rig = [], Rig(lambda count: steps_seen.append(len(compiled)))
+    steps_seen = []
+
+    def hear(event, seconds, **details):
+        compiled.extend([event] * event.startswith("/jax/core/compile/"))
+
+    jax.monitoring.register_event_duration_secs_listener(hear)
+    try:
+        settings = {"hardware": True, "checkpoint_every": 8, "log_every": 6}
+        run = polyak.train(ALGORITHM, rig, steps=22, out=tmp_path, **settings)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(hear)
+    assert rig.events == life(5, 5, 5, 5, 2)
+    assert steps_seen[0] == steps_seen[-1] == len(compiled)
+    assert (run.steps, run.updates) == (22, 10)
+    assert [line["step"] for line in run.metrics] == [6, 12, 18, 22]
+    assert any(line.get("hardware/period_ms", 0) >= 1 for line in run.metrics)
+    warm_up = np.array(rig.actions[:12])
+    assert (np.abs(warm_up - [0, 20.5]) <= [1, 0.5]).all()
+    assert warm_up.std(0).all()
+
+    rig.events.clear()
+    resumed = polyak.resume(tmp_path, env=rig, steps=32)
+    assert rig.events == life(5, 5)
+    assert resumed.updates == 20
+    rows = stored(tmp_path)
+    np.testing.assert_allclose(rows["next_obs"][:, 0], np.arange(1, 33) / 1000)
+    assert rows["age"][20:24].tolist() == [0, 1, 0, 1]
+
+
+def test_auto_opens_it_once_says_what_the_warm_up_will_do_and_spends_computation():
+    rig = Rig(lambda count: said.append(len(caught)))
+    said = []
+    with pytest.warns(polyak.PolyakWarning, match="4 random actions.* whole range") as caught:
+        run = polyak.train("auto", rig, steps=6, hardware=True, learning_starts=4, hidden=(8,))
+    assert rig.events == life(5, 1)
+    assert said[0] == 1
+    assert run.updates > 2 * run.steps - 8
+
+
+class Stuck(polyak.Callback):
+    """Holds the learner up in its first update, until the device has taken all its steps."""
+
+    def __init__(self):
+        self.released, self.waited = threading.Event(), []
+
+    def on_update_start(self, run, batch):
+        self.waited.append(self.released.wait(20))
+
+
+def test_the_device_never_waits_for_the_learner():
+    stuck = Stuck()
+    rig = Rig(lambda count: count == 39 and stuck.released.set())
+    run = polyak.train(ALGORITHM, rig, steps=40, hardware=True, callbacks=stuck)
+    assert stuck.waited == [True] * 28
+    assert (run.updates, rig.events) == (28, life(*[5] * 8))
+
+
+def test_evaluation_has_the_same_device_between_episodes():
+    rig, settings = Rig(), {"eval_every": 8, "eval_episodes": 2}
+    run = polyak.train(ALGORITHM, rig, steps=23, hardware=True, **settings)
+    assert rig.events == life(*[5] * 8, 3)
+    assert [line["step"] for line in run.metrics if "eval/return" in line] == [10, 20]
+
+
+def fail(count):
+    if count == 17:
+        raise OSError("the cable came out")
+
+
+def interrupt(count):
+    if count == 17:
+        os.kill(os.getpid(), signal.SIGINT)
+
+
+@pytest.mark.parametrize(("trouble", "error"), [(fail, OSError), (interrupt, KeyboardInterrupt)])
+def test_it_is_closed_and_its_steps_are_kept_on_the_way_out(tmp_path, trouble, error):
+    rig = Rig(trouble)
+    with pytest.raises(error):
+        polyak.train(ALGORITHM, rig, steps=10**6, hardware=True, out=tmp_path)
+    assert (rig.events.count("close"), rig.events[-1]) == (1, "close")
+    assert len(stored(tmp_path)["age"]) == len(rig.actions) == polyak.interrupted_run().steps
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "message"),
+    [
+        (ALGORITHM, {"num_envs": 2}, "num_envs cannot be used with hardware"),
+        (ALGORITHM, {"warm_up_high": 99}, "must rise and lie in"),
+        ("auto", {"dueling": True}, "no setting 'dueling'"),
+        ("dqn", {}, "dqn cannot act in"),
+    ],
+)
+def test_a_refusal_closes_even_a_device_that_the_user_opened(algorithm, settings, message):
+    rig = Rig()
+    with pytest.raises(polyak.PolyakError, match=message):
+        polyak.train(algorithm, rig(), steps=2_000, hardware=True, **settings)
+    assert rig.events == life()
+
+
+def test_a_jax_environment_is_no_device():
+    with pytest.raises(polyak.SettingsError, match="single Gymnasium environment"):
+        polyak.train(ALGORITHM, JaxDrift(True), steps=20, hardware=True)
