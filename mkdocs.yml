@@ -53,12 +53,16 @@ nav:
   - Overview: index.md
   - Getting started:
       - tutorial.md
+      - tutorial-device.md
       - choosing.md
       - from-sb3.md
   - Guides:
       - usage.md
       - environments.md
+      - notebooks.md
       - troubleshooting.md
+      - memory.md
+      - hardware.md
       - hindsight.md
       - offline.md
       - report.md

@@ -47,7 +47,9 @@ def test_the_performance_tables_are_those_of_the_results_file():
 
 def paper_settings(name):
     """The algorithm's settings and the run's, from a paper's config file."""
-    return split_settings(read_config(ROOT / "configs" / "papers" / f"{name}.yaml"), REGISTRY[name])
+    return split_settings(
+        read_config(ROOT / "configs" / "papers" / f"{name}.yaml"), REGISTRY[name]
+    )[:2]
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("configs/papers/*")), ids=lambda file: file.stem)
@@ -68,7 +70,7 @@ def test_every_public_name_in_the_manual_exists():
 
 
 def test_the_commands_in_the_manual_use_flags_that_exist():
-    found = re.findall(r"^polyak ([a-z]+) (\S+)(.*)", "\n".join(PAGES.values()), re.M)
+    found = re.findall(r"^polyak ([a-z3-]+) (\S+)(.*)", "\n".join(PAGES.values()), re.M)
     assert found
     for name, first, rest in found:
         owner = [first] if name == "train" and (first in REGISTRY or ":" in first) else []

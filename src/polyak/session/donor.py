@@ -29,6 +29,7 @@ _DEFINE_THE_NETWORKS = """
 """
 _PLAIN_CRITICS = {"ddpg", "td3", "td3-bc", "sac", "sac-v", "mpo", "droq"}
 _UPDATES_TO_ADAPT, _UPDATES_FROM_NEW = 1_000, 5_000  # for critics, before the actor follows them
+_GENTLE_EPSILON = 0.05  # on a real device, where the usual first ε would mean random actions
 _FINE_TUNING_ALPHA = 0.01  # the usual first α would trade the policy's skill for entropy
 
 
@@ -71,7 +72,9 @@ class Donor:
         """The settings of the run to take, unless the user gave others."""
         return {name: getattr(self.interface.options, name) for name in _DEFINE_THE_WEIGHTS}
 
-    def settings_for(self, kind: type[Algorithm], told: Mapping[str, Any]) -> dict[str, Any]:
+    def settings_for(
+        self, kind: type[Algorithm], told: Mapping[str, Any], *, hardware: bool
+    ) -> dict[str, Any]:
         """The settings of an algorithm to take, other than those that the user has `told`."""
         if not issubclass(kind, Learning) or self.algorithm not in (*REGISTRY, kind.name):
             return {}
@@ -86,6 +89,8 @@ class Donor:
         )
         if not (keeps_critics and kind.name == self.algorithm and self._was_trained_here):
             found["critic_warm_up"] = _UPDATES_TO_ADAPT if keeps_critics else _UPDATES_FROM_NEW
+        if hardware:
+            found["epsilon_start"] = _GENTLE_EPSILON
         if "log_alpha/online" not in self.tensors:
             found["initial_alpha"] = _FINE_TUNING_ALPHA
         return {

@@ -10,7 +10,7 @@ from polyak.algorithms import REGISTRY
 from polyak.algorithms.auto import Auto
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import SettingsError
-from polyak.core.settings import changed_settings
+from polyak.core.settings import changed_settings, describe
 from polyak.datasets.dataset import interface_of
 from polyak.envs.device import Device
 from polyak.envs.interface import Interface
@@ -40,8 +40,9 @@ def new_plan(
     started = time.monotonic()
     found = algorithms.find(algorithm)
     own, of_run, wrappers = split_settings(settings, found)
+    hardware = describe(Options)["hardware"].parse(of_run.get("hardware", False))
     donor = None if init_from is None else Donor.find(init_from)
-    chosen, donor = _with_teacher(_inheriting(found, own, donor), donor)
+    chosen, donor = _with_teacher(_inheriting(found, own, donor, hardware), donor)
     if donor:
         inherited = donor.options() if init_from is not None else {}
         of_run = inherited | of_run | {"legacy_preprocessing": donor.is_legacy}
@@ -99,12 +100,15 @@ def _prefill(of_run: dict[str, Any]) -> Any:
     return dataset
 
 
-def _inheriting(found: Any, own: dict[str, Any], donor: Donor | None) -> Algorithm | Auto:
+def _inheriting(
+    found: Any, own: dict[str, Any], donor: Donor | None, hardware: bool
+) -> Algorithm | Auto:
     """The algorithm, with the donor's network settings where the user has given none."""
     if donor is None or isinstance(found, Auto):
         return algorithms.algorithm(found, **own)
     told = own | (changed_settings(found) if isinstance(found, Algorithm) else {})
-    return algorithms.algorithm(found, **donor.settings_for(algorithms.class_of(found), told) | own)
+    inherited = donor.settings_for(algorithms.class_of(found), told, hardware=hardware)
+    return algorithms.algorithm(found, **inherited | own)
 
 
 def _with_teacher(chosen: Any, donor: Donor | None) -> tuple[Any, Donor | None]:
@@ -128,4 +132,5 @@ def _resolved(
     picked = chosen.choose(interface.spec, step_bytes, hardware=hardware, like=like)
     if donor is None:
         return picked
-    return dataclasses.replace(picked, **donor.settings_for(type(picked), chosen.overrides))
+    inherited = donor.settings_for(type(picked), chosen.overrides, hardware=hardware)
+    return dataclasses.replace(picked, **inherited)
