@@ -13,7 +13,7 @@ import time
 
 import polyak
 from polyak.session.loop_setup import make_loop, open_experience
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 
 SIZES, STRETCH, TURNS = (10_000, 1_000_000), 200, 20
 VARIANTS = {

@@ -270,7 +270,7 @@ LATER = [
     ),
     *caught_by(
         "datasets/test_offline.py::test_prefilled_rows_are_in_the_units_of_live_ones",
-        ("logged actions in the environment's units", "datasets/dataset.py",
+        ("logged actions in the environment's units", "datasets/trajectory.py",
          "self._interface.actions.encode(actions, self._steps)", "actions"),
     ),
 ]  # fmt: skip
@@ -285,8 +285,8 @@ XQC = [
     ),
     *caught_by(
         CATEGORICAL + "test_the_projection_keeps_mass_on_an_atom_and_beyond_the_ends",
-        ("mass lost where a value lies on an atom", "networks/support.py",
-         "[probabilities - above_share,", "[probabilities * (jnp.ceil(position) - position),"),
+        ("mass lost where a value lies on an atom", "losses/distributional.py",
+         "probabilities[..., None] * share", "probabilities[..., None] * share * (share < 1)"),
     ),
     *caught_by(
         SCALE + "test_a_policys_value_is_in_the_environments_units",

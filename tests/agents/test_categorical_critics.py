@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polyak
+from polyak.kernels import library
 from polyak.networks.support import Support
 from tests.agents import reference
 from tests.agents.harness import ATOMS, Learner, assert_near
@@ -40,9 +41,11 @@ def plain_logits(w, obs, action):
     return np.array([reference.mlp(part(w, i), np.hstack([obs, action])) for i in "01"])
 
 
-def test_the_projection_keeps_mass_on_an_atom_and_beyond_the_ends():
+@pytest.mark.parametrize("kernels", [library.default(), None], ids=["kernels", "xla"])
+def test_the_projection_keeps_mass_on_an_atom_and_beyond_the_ends(kernels):
     values, chances = floats([[-9, 0, 0.25, 1, 7]]), floats([[0.1, 0.2, 0.4, 0.25, 0.05]])
-    assert_near(Support(-1.0, 1.0, 3).project(values, chances), [[0.1, 0.5, 0.4]])
+    with library.using(kernels):
+        assert_near(Support(-1.0, 1.0, 3).project(values, chances), [[0.1, 0.5, 0.4]])
 
 
 @given(st.lists(st.floats(-8, 8, width=32), min_size=4, max_size=4))

@@ -4,7 +4,7 @@ import pytest
 
 import polyak
 from polyak.session.config import DEEPEST_NESTING, LARGEST_BYTES, read_config
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from tests.fixtures.shared import DRIFT, ROOT, STEPS, command
 from tests.support.runs import TINY, assert_same_weights
 

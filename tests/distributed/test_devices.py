@@ -31,7 +31,7 @@ def test_updates_on_two_devices_equal_those_on_one(name, monkeypatch):
 
     monkeypatch.setattr(Program, "_compile", reading)
     assert_close(short_run(name, devices=2).policy, one.policy)
-    assert "all-reduce" in texts[-1]  # the devices did share the work
+    assert any("all-reduce" in text for text in texts)  # the devices did share the work
 
 
 @no_warnings

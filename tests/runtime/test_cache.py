@@ -11,7 +11,7 @@ from polyak.loops.engine import Counters
 from polyak.runtime import cache
 from polyak.runtime.compiler import Compiler
 from polyak.runtime.placement import Placement, inline_device
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from tests.envs.scripted import interface
 from tests.support.envs import Drift
 from tests.support.runs import tiny

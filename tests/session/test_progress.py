@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from polyak.session.plan import new_plan
+from polyak.session.planning import new_plan
 from polyak.session.progress import display
 
 

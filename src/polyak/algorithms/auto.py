@@ -38,6 +38,9 @@ _DISCRETE = _WITH_TARGETS | {"dueling": True, "epsilon_end": 0.02, "epsilon_step
 # robot with many joints falls over, and then learns to move on its back.
 _FEW_CONTROLS = {"warm_up_hold": 32}
 _IMAGES = {"batch_size": 32, "hidden": (256,), "learning_rate": 3e-4}
+# Updates with memory are dear, so a run takes fewer steps.
+_MEMORY = {"learning_starts": 2_000, "epsilon_steps": 10_000}
+_DISCRETE_MEMORY = {"n_step": 5, "learning_rate": 5e-4}  # or a good policy comes and goes
 _HARDWARE = {
     "num_envs": 1,
     "overlap": False,
@@ -118,17 +121,20 @@ class Auto:
         """
         few = math.prod(spec.action_shape) <= 2
         is_jointed = spec.action_kind == "continuous" and not few
+        has_memory = self.overrides.get("memory", "none") != "none"
         cls, own = _MANY_JOINTS if is_jointed else _RECIPES[spec.action_kind]
         if like and self._can_go_on_with(like, spec):
             cls, own = _MANY_JOINTS if like is CrossQ else (like, _RECIPES[spec.action_kind][1])
-        elif like or hardware:  # batch normalisation would need other networks, and many steps
+        elif like or hardware or has_memory:  # batch normalisation needs many independent rows
             cls, own = _RECIPES[spec.action_kind]
         refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")
         row_bytes = observation_bytes + 4 * spec.action_size
         rows = {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
         recipe: dict[str, Any] = _SHARED | own | rows
         recipe |= _FEW_CONTROLS if few else {}
+        recipe |= _DISCRETE_MEMORY if has_memory and spec.action_kind != "continuous" else {}
         recipe |= _IMAGES if spec.images else {}
+        recipe |= _MEMORY if has_memory else {}
         recipe |= _HARDWARE if hardware else {}
         recipe = {name: value for name, value in recipe.items() if name in describe(cls)}
         return cls(**recipe | dict(self.overrides))

@@ -7,7 +7,8 @@ from polyak.cli.job import add_job_flags, in_job, without_job_flags
 from polyak.cli.stored_run import algorithm_settings, stored_run_parser
 from polyak.cli.summary import summarise
 from polyak.core.settings import describe
-from polyak.session.resuming import Request, resume_runs, runs_in
+from polyak.session.replanning import Request
+from polyak.session.resuming import resume_runs, runs_in
 from polyak.training.options import Options
 
 _ARGUMENTS = ("steps", "max_seconds", "env", "eval_env", "algorithm", "env_kwargs")

@@ -32,10 +32,10 @@ class Dataset:
         action_space: The space of its actions.
     """
 
-    def __init__(self, name: str, data: Any) -> None:
-        self.name, self._data = name, data
-        self.steps, self.episodes = int(data.total_steps), int(data.total_episodes)
-        self.observation_space, self.action_space = data.observation_space, data.action_space
+    def __init__(self, _name: str, _data: Any) -> None:
+        self.name, self._data = _name, _data
+        self.steps, self.episodes = int(_data.total_steps), int(_data.total_episodes)
+        self.observation_space, self.action_space = _data.observation_space, _data.action_space
         if not self.steps:
             raise EnvError(f"{self.name} holds no steps.")
 
@@ -134,7 +134,7 @@ class Dataset:
             ```
         """
         columns = logs.Columns(obs, action, reward, episode, terminated, time)
-        read = Table(table, columns.names, decimal, encoding)
+        read = Table(table, columns.names, episode and str(episode).strip(), decimal, encoding)
         found = logs.from_table(read, columns, observation_space, action_space)
         return cls(Path(read.name).name, found)
 

@@ -1,6 +1,7 @@
 """A CSV file or a DataFrame, as columns of numbers that know which row each came from."""
 
 import csv
+import io
 import itertools
 import os
 from collections.abc import Sequence
@@ -25,12 +26,18 @@ class Table:
     Args:
         source: A path or a DataFrame.
         needed: The names that it must have. In a file, the first line with them all is the header.
+        labels: The one among them that holds text, if any.
         decimal: The decimal mark in text. None takes a comma if any number has one.
         encoding: That of a file.
     """
 
     def __init__(
-        self, source: Any, needed: Sequence[str], decimal: str | None, encoding: str
+        self,
+        source: Any,
+        needed: Sequence[str],
+        labels: str | None,
+        decimal: str | None,
+        encoding: str,
     ) -> None:
         self._pandas = optional("pandas", "tables")
         if decimal not in (None, ".", ","):
@@ -38,7 +45,7 @@ class Table:
         self._decimal, self._separator = decimal, ""
         if isinstance(source, str | os.PathLike):
             self.name = os.fspath(source)
-            frame = self._read(Path(source).expanduser(), needed, encoding)
+            frame = self._read(Path(source).expanduser(), needed, labels, encoding)
         elif isinstance(source, self._pandas.DataFrame):
             self.name, frame = "the DataFrame", source.rename(columns=lambda x: str(x).strip())
         else:
@@ -108,23 +115,31 @@ class Table:
         refuse(faulty, where, lambda row, _: f"is {cells.iloc[row]!r}, which is not a number")
         return numbers
 
-    def _read(self, path: Path, needed: Sequence[str], encoding: str) -> Any:
+    def _read(self, path: Path, needed: Sequence[str], labels: str | None, encoding: str) -> Any:
         try:
-            with path.open(encoding=encoding, newline="") as file:
-                lines = list(itertools.islice(file, _MOST_TITLE_LINES))
+            with path.open(encoding=encoding) as file:
+                lines, rest = list(itertools.islice(file, _MOST_TITLE_LINES)), file.read()
             header, self._separator = self._find_header(lines, needed)
-            with path.open(encoding=encoding, newline="") as file:
-                title = "".join(itertools.islice(file, header))
-                frame = self._pandas.read_csv(
-                    file,
-                    sep=self._separator,
-                    header=None,
-                    dtype=str,
-                    skip_blank_lines=False,
-                    skipinitialspace=self._separator != "\t",
-                    keep_default_na=False,
-                    na_values=[""],
-                )
+            names, *first = (_cells(line, self._separator) for line in lines[header:])
+            places = [names.index(name) for name in needed if name != labels]
+            sample = [row[i] for row in first for i in places if i < len(row)]
+            if self._has_decimal_commas({"": self._pandas.Series(sample, dtype="string")}):
+                self._decimal = ","
+            # Zeros stand for the header, which fixes the number of cells in a row.
+            zeros = "\n" * header + self._separator.join("0" * len(names)) + "\n"
+            frame = self._pandas.read_csv(
+                io.BytesIO("".join([zeros, *lines[header + 1 :], rest]).encode()),
+                sep=self._separator,
+                decimal=self._decimal or ".",
+                header=None,
+                skiprows=header,
+                dtype={names.index(labels): str} if labels else None,
+                skip_blank_lines=False,
+                skipinitialspace=self._separator != "\t",
+                keep_default_na=False,
+                na_values=[""],
+                low_memory=False,
+            )
         except OSError as error:
             raise EnvError(f"Cannot read {self.name}: {error.strerror}.") from None
         except (UnicodeError, LookupError):
@@ -134,23 +149,19 @@ class Table:
             ) from None
         except (self._pandas.errors.ParserError, csv.Error) as error:
             problem = str(error).strip().rpartition("error: ")[2]
-            counted = ", counted from the header" if title else ""
             raise EnvError(
-                f"{self.name} has a row that does not fit its header: {problem}{counted}. With "
-                "decimal commas, the separator must be another character."
+                f"{self.name} has a row that does not fit its header: {problem}. With decimal "
+                "commas, the separator must be another character."
             ) from None
         frame.index += header + 1
-        return frame.iloc[1:].set_axis([str(x).strip() for x in frame.iloc[0]], axis=1)
+        return frame.iloc[1:].set_axis(names, axis=1)
 
     def _find_header(self, lines: list[str], needed: Sequence[str]) -> tuple[int, str]:
         """The line and the separator that give the most of the needed names."""
         if not any(line.strip() for line in lines):
             raise EnvError(f"{self.name} is empty.")
         cells = {
-            (number, mark): [
-                x.strip()
-                for x in next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
-            ]
+            (number, mark): _cells(line, mark)
             for number, line in enumerate(lines)
             for mark in _SEPARATORS
         }
@@ -167,3 +178,8 @@ class Table:
                 raise EnvError(f"There is no column {name!r} in {self.name}.{hint}")
             if names.count(name) > 1:
                 raise EnvError(f"There are two columns called {name!r} in {self.name}.")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]

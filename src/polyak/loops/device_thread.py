@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyak.core.errors import PolyakWarning
-from polyak.core.packing import Packed, Packer
+from polyak.core.packing import Packed
 from polyak.envs.device import Device
 from polyak.envs.episodes import Episode
 from polyak.envs.host.base import HostEnvs
@@ -27,6 +27,8 @@ class Arrival(NamedTuple):
     """One step, or the reset that begins an episode."""
 
     step: Packed
+    """As the step buffer packs it."""
+    action: np.ndarray
     steps: int
     """1, or 0 for a reset."""
     episodes: list[Episode]
@@ -44,7 +46,6 @@ class DeviceThread(threading.Thread):
         device: Device,
         envs: HostEnvs,
         responder: Responder,
-        packer: Packer,
         budget: int,
         pause_every: int | None,
     ) -> None:
@@ -54,7 +55,7 @@ class DeviceThread(threading.Thread):
         self.arrivals: deque[Arrival] = deque()
         self.error: BaseException | None = None
         self.is_paused = False
-        self._device, self._envs, self._responder, self._packer = device, envs, responder, packer
+        self._device, self._envs, self._responder = device, envs, responder
         self._budget, self._pause_every = budget, pause_every
         self._must_stop, self._may_go_on = threading.Event(), threading.Event()
 
@@ -108,8 +109,8 @@ class DeviceThread(threading.Thread):
         return self._envs.steps < self._budget and not self._must_stop.is_set()
 
     def _send(self, steps: int, episodes: list[Episode]) -> None:
-        packed = self._packer.pack(self._responder.last_step(), np)
-        self.arrivals.append(Arrival([np.array(x) for x in packed], steps, episodes))
+        step, action = self._envs.buffer.packed_copy(), self._responder.action
+        self.arrivals.append(Arrival(step, action, steps, episodes))
 
 
 @contextlib.contextmanager

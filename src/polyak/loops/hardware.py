@@ -44,9 +44,7 @@ class HardwareLoop(ExternalLoop):
         self._responder = Responder(
             engine.behaviour, self._envs.buffer, seed, engine.compiler, self._acting_device
         )
-        self._thread = DeviceThread(
-            device, self._envs, self._responder, self._packer, budget, evaluate_every
-        )
+        self._thread = DeviceThread(device, self._envs, self._responder, budget, evaluate_every)
         self._budget, self.can_evaluate_at_end = budget, evaluate_every is None
         self._owed, self._has_warned = 0, False
 
@@ -147,7 +145,8 @@ class HardwareLoop(ExternalLoop):
             if self.steps + arrivals[0].steps == self._budget and self._owed and not is_ending:
                 break  # the run ends with its last step, so that one waits for what is owed
             arrived = arrivals.popleft()
-            self._run_observe(arrived.step, np.array([arrived.steps, 0], np.int32))
+            step = self._envs.buffer.packer.unpack(arrived.step).replace(action=arrived.action)
+            self._run_observe(self._packer.pack(step, np), np.array([arrived.steps, 0], np.int32))
             self._owed += self.cadence.batches(self.steps, self.steps + arrived.steps)
             self.steps += arrived.steps
             episodes += arrived.episodes

@@ -32,7 +32,9 @@ class Responder:
         shapes = jax.eval_shape(behaviour.init, key)
         blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
         self._packer = Packer(shapes)
-        self._acting, self._action = self._packer.pack(blank, np), blank.action
+        self._acting = self._packer.pack(blank, np)
+        self.action = blank.action
+        """The last that were chosen."""
         self._run = Placement(1, device).program(compiler, "actor", self._respond)
 
     def choose(self, weights: Packed, rounds: int, steps: int, updates: int) -> np.ndarray:
@@ -40,15 +42,15 @@ class Responder:
         counters = np.array([rounds, steps, updates], np.int32)
         step = self._buffer.packed_copy()
         self._acting, action = self._run(self._acting, weights, step, self._root, counters)
-        self._action = np.array(action)
-        if np.isnan(self._action).any():
+        self.action = np.array(action)
+        if np.isnan(self.action).any():
             raise diverged(steps)
-        return self._action
+        return self.action
 
     def last_step(self) -> Step:
         """The step in the buffer, with the actions that led to it. Its arrays are not copies."""
         step = self._buffer.step
-        return step.replace(action=self._action) if step.action is None else step
+        return step.replace(action=self.action) if step.action is None else step
 
     def _respond(
         self, own: Packed, packed: Packed, step: Packed, root: Array, count: Array

@@ -27,9 +27,9 @@ class Controller:
         ```
     """
 
-    def __init__(self, snapshot: Snapshot, warn_of_no_mask: Callable[[], None]) -> None:
-        self._snapshot, self._warn_of_no_mask = snapshot, warn_of_no_mask
-        self._pipeline = snapshot.pipeline
+    def __init__(self, _snapshot: Snapshot, _warn_of_no_mask: Callable[[], None]) -> None:
+        self._snapshot, self._warn_of_no_mask = _snapshot, _warn_of_no_mask
+        self._pipeline = _snapshot.pipeline
         self.reset()
 
     def reset(self) -> None:

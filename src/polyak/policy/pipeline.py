@@ -1,8 +1,8 @@
 """An agent with its preprocessing, so that it takes observations as replay stores them."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from polyak.core import keys, unstable_jax
 from polyak.core.agent import Carry
 from polyak.core.algorithm import Algorithm
 from polyak.core.errors import EnvError, SettingsError
-from polyak.core.history import History, Previous
+from polyak.core.history import Previous
 from polyak.core.outliers import PEAKS
 from polyak.core.packing import Packer
 from polyak.core.settings import built_in_value, built_in_value_or
@@ -31,6 +31,7 @@ from polyak.core.types import (
 from polyak.envs.interface import Interface
 from polyak.policy import memory as memories
 from polyak.policy import preprocessing
+from polyak.policy.inputs import InputMaker
 from polyak.policy.legacy_normalizers import PlainRewardScale, PlainStatistics
 from polyak.policy.memory import Memory
 from polyak.policy.reward_scaling import ReturnScale, RewardScale
@@ -71,13 +72,8 @@ class Pipeline:
         self.reads_past = self.is_stateful or self._penalty > 0
         """Whether an actor must keep a `Memory`."""
         self._require_fit()
-        spec = dataclasses.replace(
-            interface.spec,
-            features=interface.spec.features
-            + self.is_stateful * memories.code_size(interface.spec),
-            parts=preprocessing.input_parts(interface.observations, self.critic_only),
-        )
-        self.agent = algorithm.build(spec)
+        self._inputs = InputMaker(interface, shows_previous_action=self.is_stateful)
+        self.agent = algorithm.build(self._inputs.spec(self.critic_only))
         self._cells_read: dict[str, set[str]] = {}
         self.init = jax.jit(self._init)
         key = jax.eval_shape(lambda root: keys.derive(root, keys.Stream.INIT), keys.root(0))
@@ -231,9 +227,7 @@ class Pipeline:
         """The memory after `action` was taken at `obs`."""
         if memory is None:
             return None
-        cells = memories.advanced(
-            weights.agent, memory, self._inputs(weights, obs, memory.previous)
-        )
+        cells = memories.advanced(weights.agent, memory, self._now(weights, obs, memory)[1])
         return Memory(self._code(Previous(action, jnp.ones(memory.previous.shape[0], bool))), cells)
 
     def corrected(self, memory: Memory | None, action: np.ndarray) -> Any:
@@ -259,21 +253,11 @@ class Pipeline:
         """A batch from replay, with network inputs and scaled rewards, for `update_agent`."""
         if weights.rewards is not None:
             batch = batch.replace(reward=weights.rewards.scaled(batch.reward))
-        past = batch.past
-
-        def inputs(obs: Observation, previous: Previous | None) -> Inputs:
-            return self._inputs(weights, obs, previous and self._code(previous))
-
-        def remembered(obs: Observation, previous: Previous | None) -> Inputs:
-            if previous is None or past.tape is None:
-                return inputs(obs, previous)
-            index = jnp.where(previous.exists, previous.index, -1)
-            tape = inputs(past.tape.obs, past.tape.previous)
-            return History(inputs(obs, previous), index, tape, ~past.tape.previous.exists)
-
+        past, inputs = batch.past, partial(self._inputs.of_rows, weights.statistics)
+        tape = past and past.tape
         return batch.replace(
-            obs=remembered(batch.obs, past and past.previous),
-            next_obs=remembered(batch.next_obs, past and past.next_previous),
+            obs=inputs(batch.obs, past and past.previous, tape),
+            next_obs=inputs(batch.next_obs, past and past.next_previous, tape),
             to_end=batch.to_end and self.preprocess(weights, batch.to_end),
             raw=batch.replace(past=None),
             past=None,
@@ -284,14 +268,8 @@ class Pipeline:
 
     def _now(self, weights: Weights, obs: Observation, memory: Memory | None) -> tuple[Any, Inputs]:
         """The agent's state and its inputs, for acting."""
-        inputs = self._inputs(weights, obs, memory and memory.previous)
+        inputs = self._inputs.of_step(weights.statistics, obs, memory.previous if memory else None)
         return memories.holding(weights.agent, memory), inputs
-
-    def _inputs(self, weights: Weights, obs: Observation, previous: Any) -> Inputs:
-        observations = self.interface.observations
-        obs = preprocessing.completed(observations, obs)
-        inputs = preprocessing.as_inputs(observations, weights.statistics, obs)
-        return preprocessing.with_features(inputs, previous) if self.is_stateful else inputs
 
     def _cells_read_by(self, use: str) -> set[str]:
         def run(cells: dict[str, Array], weights: Weights) -> Any:

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polyak.core.algorithm import Needs
-from polyak.core.arrays import largest_over_seeds, select_rows
+from polyak.core.arrays import largest_over_seeds
 from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Struct, stored
 from polyak.replay.frames import Frames
 from polyak.replay.priorities import Priorities, Prioritizer
 from polyak.replay.ring import Layout, Ring, Row, read, write
 from polyak.replay.sequences import Sequences
+from polyak.replay.uniform import draw_uniformly
 from polyak.replay.windows import Windows
 
 
@@ -234,30 +235,10 @@ class Buffer:
         first, usable = self._usable(ring)
         if self.layout.dataset:
             usable *= (jnp.arange(self.layout.rings) == self.layout.envs) == from_dataset
-        ends = jnp.cumsum(usable)
-
-        def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
-            rank = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
-            env = jnp.zeros_like(rank)
-            if self.layout.rings > 1:
-                method = "compare_all" if self.layout.envs <= 32 else "scan_unrolled"  # no loop
-                env = jnp.searchsorted(ends, rank, side="right", method=method).astype(jnp.int32)
-            return env, (first - (ends - usable))[env] + rank
-
-        def is_opening(places: tuple[Array, Array]) -> Bool[Array, " batch"]:
-            return read(ring.rows.age, self.layout.slot(*places)) < 0
-
-        def redraw(carried: tuple) -> tuple:
-            key, places = jax.random.fold_in(carried[0], 1), carried[1]
-            return key, select_rows(is_opening(places), draw(key), places)
-
-        if self._frames is None:
-            return draw(key)
-        # A transition follows every opening, so at most half of the rows are refused, if there are
-        # any: a watched loop draws before it knows.
-        return jax.lax.while_loop(
-            lambda carried: is_opening(carried[1]).any() & (ends[-1] > 0), redraw, (key, draw(key))
-        )[1]
+        has_openings = self._frames is not None
+        return draw_uniformly(
+            self.layout, ring, first, usable, key, size, has_openings=has_openings
+        )
 
     def _admit(self, priorities: Priorities | None, slots: Array, usable: bool) -> Any:
         if self._prioritizer and priorities:

@@ -1,0 +1,50 @@
+"""A network's inputs: the preprocessed observation, any previous action, and any history."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+
+from polyak.core.history import History, Previous, Tape
+from polyak.core.types import Inputs, Observation, Spec
+from polyak.envs.interface import Interface
+from polyak.policy import preprocessing
+from polyak.policy.memory import Code, code_size, encode_previous
+
+
+@dataclass(frozen=True)
+class InputMaker:
+    """`statistics` are the running ones of the observations, or None."""
+
+    interface: Interface
+    shows_previous_action: bool
+
+    def spec(self, critic_only: tuple[str, ...]) -> Spec:
+        """The sizes of these inputs, for building an agent."""
+        plain, parts = self.interface.spec, preprocessing.input_parts
+        features = plain.features + self.shows_previous_action * code_size(plain)
+        return dataclasses.replace(
+            plain, features=features, parts=parts(self.interface.observations, critic_only)
+        )
+
+    def of_step(self, statistics: Any, obs: Observation, previous: Code | None) -> Inputs:
+        """For acting. Parts that the observation lacks are zeros."""
+        observations = self.interface.observations
+        obs = preprocessing.completed(observations, obs)
+        inputs = preprocessing.as_inputs(observations, statistics, obs)
+        if previous is None or not self.shows_previous_action:
+            return inputs
+        return preprocessing.with_features(inputs, previous)
+
+    def of_rows(
+        self, statistics: Any, obs: Observation, previous: Previous | None, tape: Tape | None
+    ) -> Inputs:
+        """For learning. With a tape, they are a `History`."""
+        code = None if previous is None else encode_previous(self.interface.spec, previous)
+        now = self.of_step(statistics, obs, code)
+        if previous is None or tape is None:
+            return now
+        earlier = self.of_rows(statistics, tape.obs, tape.previous, None)
+        index = jnp.where(previous.exists, previous.index, -1)
+        return History(now, index, earlier, starts=~tape.previous.exists)
