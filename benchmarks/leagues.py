@@ -52,6 +52,10 @@ _CATEGORICAL = {"critic_atoms": 48, "scale_by_return": True, "initial_alpha": 0.
 _CATEGORICAL |= {"entropy_per_dimension": -0.5}
 _XQC = _SHARED | _ACTOR | _CATEGORICAL | {"algorithm": "xqc", "tau": 0.02}
 _SHRINKING = {"n_step_decay": 30_000}
+_LOW_NOISE = {"entropy_per_dimension": -1.0}
+_FEWER_UPDATES = {"updates_per_step": 0.125, "n_step_decay": 60_000} | _LOW_NOISE
+_CATEGORICAL_CROSSQ = _CROSSQ | _CATEGORICAL | _SHRINKING
+_CATEGORICAL_CROSSQ |= {"normalize_rewards": False, "unit_weights": "hidden"}
 _DQN = _SHARED | _TARGETS | {"algorithm": "double-dqn", "dueling": True, "warm_up_hold": 32}
 _DQN |= {"epsilon_end": 0.02, "epsilon_steps": 30_000}
 
@@ -73,6 +77,12 @@ LEAGUES = {
         recipes={
             "auto": AUTO,
             "crossq, shrinking n": _CROSSQ | _SHRINKING,
+            "crossq, fewer updates": _CROSSQ | _FEWER_UPDATES,
+            "categorical crossq": _CATEGORICAL_CROSSQ,
+            "categorical crossq, fewer updates": _CATEGORICAL_CROSSQ | _FEWER_UPDATES,
+            "categorical crossq, narrow": _CATEGORICAL_CROSSQ
+            | _LOW_NOISE
+            | {"hidden": [64, 64], "critic_atoms": 32},
             "xqc, shrinking n": _XQC | _SHRINKING,
             "categorical sac, shrinking n": _SAC
             | _CATEGORICAL

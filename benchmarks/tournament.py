@@ -14,7 +14,7 @@ import standings
 from leagues import LEAGUES, SEEDS
 
 import polyak
-from polyak.core.settings import describe
+from polyak.core.settings import changed_settings
 from polyak.envs.options import EnvOptions
 from polyak.envs.source import EnvSource
 from polyak.sweeps import pools
@@ -43,9 +43,7 @@ def without_name(recipe):
 def spelt_out(recipe, env):
     """Its settings that are not the defaults. A score is kept while these stay the same."""
     algorithm = resolved(recipe, env)
-    values = {name: getattr(algorithm, name) for name in describe(type(algorithm))}
-    own = {n: x for n, x in values.items() if x != describe(type(algorithm))[n].default}
-    return {"algorithm": algorithm.name, "env": env} | own
+    return {"algorithm": algorithm.name, "env": env} | changed_settings(algorithm)
 
 
 def pace(recipe, yardstick, env):

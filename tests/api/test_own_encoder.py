@@ -60,15 +60,17 @@ FIRST, FLAT = f"{__name__}:first", "gymnasium.wrappers:FlattenObservation"
 
 def test_wrappers_go_around_every_environment_and_a_folder_never_imports_one(tmp_path):
     out, algorithm = tmp_path / "run", small_dqn()
-    (tmp_path / "config.yaml").write_text(f"wrapper:\n  - {FLAT}\n  - {FIRST}:\n      count: 2\n")
+    (tmp_path / "config.yaml").write_text(f"wrapper:\n  - {FLAT}\n  - {FIRST}:\n      count: 3\n")
     words = ["--steps", 20, "--out", out, "--config", tmp_path / "config.yaml", *flags(algorithm)]
     trained = command("train", "dqn", "CartPole-v1", "--eval-episodes", 1, *words)
     assert trained.status == 0, trained.err
     for again in trained.next_commands:
         assert command(*again, *["--steps", 30] * (again[0] == "resume")).status == 0
-    whole = polyak.train(algorithm, "CartPole-v1", steps=30, wrapper=first)
+    whole = polyak.train(algorithm, "CartPole-v1", steps=30, wrapper={first: {"count": 3}})
     assert_same_weights(polyak.load(out), whole.policy)
-    assert polyak.evaluate(whole.policy, "CartPole-v1", wrapper=FIRST, episodes=1).lengths
+    assert polyak.evaluate(
+        whole.policy, "CartPole-v1", wrapper={FIRST: {"count": 3}}, episodes=1
+    ).lengths
     assert "float32[2]" in command("check", "CartPole-v1", "--wrapper", FIRST, "--steps", 9).out
 
     (tmp_path / "evil.py").write_text("raise SystemExit('imported')")

@@ -53,6 +53,7 @@ LINES = LOG.splitlines(keepends=True)
 SAVED = {
     "plain": LOG,
     "a BOM and CRLF": "\ufeff" + LOG.replace("\n", "\r\n"),
+    "capitals": LOG.upper(),
     "CR": LOG.replace("\n", "\r"),
     "tabs": LOG.replace(",", "\t"),
     "semicolons and decimal commas": GERMAN,
@@ -95,7 +96,8 @@ def test_a_dataframe_and_another_encoding_give_them_too(load, tmp_path):
         (LOG.replace("0.25", "0,25"), {}, "Expected 6 fields in line 3, saw 7"),
         (GERMAN.replace("4;5", "1.004;5"), {}, "Row 5, column 'angle'.* decimal comma"),
         (LOG.replace("4,5", '"1,004",5'), {}, "'1,004' may separate thousands"),
-        (LOG.replace("speed", "Speed"), {}, "no column 'speed'.* Did you mean 'Speed'"),
+        (LOG.replace("speed", "sped"), {}, "no column 'speed'.* Did you mean 'sped'"),
+        (LOG.replace("4,5", '"1,004.5",5'), {}, "Row 5, column 'angle'.* not a number"),
         (LOG.replace("terminated", "angle"), {}, "two columns called 'angle'"),
         ("°C\n" + LOG, {"saved_as": "cp1252"}, "not text in the encoding utf-8"),
         (LINES[0], {}, "no rows"),

@@ -124,7 +124,10 @@ class Auto:
         has_memory = self.overrides.get("memory", "none") != "none"
         cls, own = _MANY_JOINTS if is_jointed else _RECIPES[spec.action_kind]
         if like and self._can_go_on_with(like, spec):
-            cls, own = _MANY_JOINTS if like is CrossQ else (like, _RECIPES[spec.action_kind][1])
+            cls, own = (
+                like,
+                _RECIPES[spec.action_kind][1] if "tau" in describe(like) else _CONTINUOUS,
+            )
         elif like or hardware or has_memory:  # batch normalisation needs many independent rows
             cls, own = _RECIPES[spec.action_kind]
         refuse_unknown(self.overrides, describe(cls), f"auto chose {cls.name}, which")

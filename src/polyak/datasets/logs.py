@@ -10,11 +10,10 @@ from gymnasium import spaces
 
 from polyak.core.errors import EnvError, SettingsError
 from polyak.datasets.steps import Steps, flags, map_parts, refuse, require_finite, require_inside
-from polyak.datasets.table import Table
+from polyak.datasets.table import TERMINATED, Table
 from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
 
-_TERMINATED = "terminated"
 _LONGEST_INTERVAL = 1.5  # times the usual one: a longer one has lost a row
 
 
@@ -44,7 +43,7 @@ def from_table(
     Interface(observation_space, action_space, EnvOptions())  # refuses unfit spaces
     if not len(table):
         raise EnvError(f"There are no rows in {table.name}.")
-    ending = columns.terminated or (_TERMINATED if _TERMINATED in table else None)
+    ending = columns.terminated or (TERMINATED if TERMINATED in table else None)
     numbers = table.numbers(
         _names([columns.obs, columns.action, columns.reward, ending, columns.time])
     )

@@ -14,6 +14,9 @@ from polyak.core.errors import EnvError, SettingsError, suggest
 from polyak.core.extras import optional
 from polyak.datasets.steps import Where, refuse
 
+TERMINATED = "terminated"
+"""The column that is read without being named."""
+
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -52,6 +55,7 @@ class Table:
             raise SettingsError(
                 f"A table is a CSV file or a DataFrame, not {type(source).__name__}."
             )
+        frame = frame.set_axis(_spelt_as([*needed, TERMINATED], list(frame.columns)), axis=1)
         self._require_columns(list(frame.columns), needed)
         self._frame = frame[frame.notna().any(axis=1)]
 
@@ -87,7 +91,7 @@ class Table:
     def _has_decimal_commas(self, texts: dict[str, Any]) -> bool:
         if self._decimal is not None:
             return self._decimal == ","
-        found = [x[x.str.contains(",", regex=False, na=False)] for x in texts.values()]
+        found = [x[x.str.fullmatch(r"[^.]*,[^.]*", na=False)] for x in texts.values()]
         if not any(map(len, found)):
             return False
         thousands = r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+\s*"
@@ -121,6 +125,7 @@ class Table:
                 lines, rest = list(itertools.islice(file, _MOST_TITLE_LINES)), file.read()
             header, self._separator = self._find_header(lines, needed)
             names, *first = (_cells(line, self._separator) for line in lines[header:])
+            names = _spelt_as(needed, names)
             places = [names.index(name) for name in needed if name != labels]
             sample = [row[i] for row in first for i in places if i < len(row)]
             if self._has_decimal_commas({"": self._pandas.Series(sample, dtype="string")}):
@@ -161,7 +166,7 @@ class Table:
         if not any(line.strip() for line in lines):
             raise EnvError(f"{self.name} is empty.")
         cells = {
-            (number, mark): _cells(line, mark)
+            (number, mark): _spelt_as(needed, _cells(line, mark))
             for number, line in enumerate(lines)
             for mark in _SEPARATORS
         }
@@ -183,3 +188,9 @@ class Table:
 def _cells(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
+
+
+def _spelt_as(needed: Sequence[str], names: list[str]) -> list[str]:
+    """A needed name that is absent takes the column that differs from it only in case."""
+    absent = {name.lower(): name for name in needed if name not in names}
+    return [name if name in needed else absent.get(name.lower(), name) for name in names]

@@ -162,6 +162,10 @@ def _warn_of_differences(old: Record, new: Record) -> None:
     changed += [name for name, code in new.code.items() if old.code.get(name, code) != code]
     hashes = [(record.env or {}).get("sha256") for record in (old, new)]
     changed += ["the environment's file"] if hashes[0] != hashes[1] else []
+    wrappers = [
+        [x.rpartition(":")[2] for x in (r.env or {}).get("wrappers", [])] for r in (old, new)
+    ]
+    changed += ["the wrappers"] if wrappers[0] != wrappers[1] else []
     # Whoever changes the number of devices asks for other rounding, and the kernels go with that.
     if old.kernels != new.kernels and old.options.get("devices") == new.options["devices"]:
         changed.append(f"the kernels (from {old.kernels} to {new.kernels})")

@@ -8,7 +8,7 @@ from typing import Any
 from polyak.core.errors import EnvError, RunFolderError
 from polyak.envs import names
 from polyak.envs.source import EnvSource
-from polyak.envs.user_wrappers import as_wrappers
+from polyak.envs.user_wrappers import Wrapper, as_wrappers
 from polyak.session.offline import Offline
 from polyak.session.untyped import as_tuples
 
@@ -26,7 +26,25 @@ def to_record(source: EnvSource | Offline) -> dict[str, Any]:
         "tuple_kwargs": tuples,
         "unstored_kwargs": [name for name in source.kwargs if name not in kwargs],
         "sha256": source.code_hash,
-    } | ({"wrappers": [wrapper.name for wrapper in source.wrappers]} if source.wrappers else {})
+    } | (_wrappers_to_record(source.wrappers) if source.wrappers else {})
+
+
+def _wrappers_to_record(wrappers: tuple[Wrapper, ...]) -> dict[str, Any]:
+    """Their names, and the arguments of each if JSON can hold them."""
+    kwargs = [wrapper.kwargs if _survives_json(wrapper.kwargs) else None for wrapper in wrappers]
+    return {"wrappers": [wrapper.name for wrapper in wrappers], "wrapper_kwargs": kwargs}
+
+
+def _with_stored_kwargs(wrapper: Wrapper, stored: Mapping[str, Any]) -> Wrapper:
+    """A wrapper that is named again without arguments gets those that it had."""
+    pairs = zip(stored.get("wrappers", []), stored.get("wrapper_kwargs", []), strict=False)
+    known = {_short(str(name)): kwargs for name, kwargs in pairs}.get(_short(wrapper.name), {})
+    if not (wrapper.kwargs or (isinstance(known, dict) and _harmless(known))):
+        raise EnvError(
+            f"A run folder cannot supply the arguments of the wrapper {wrapper.name}, which are not "
+            "plain JSON or may name a file. Name a function that calls it with them."
+        )
+    return Wrapper(wrapper.code, wrapper.kwargs or known)
 
 
 def was_offline(stored: Mapping[str, Any] | None) -> bool:
@@ -65,7 +83,10 @@ def from_record(
     stored = stored or {}
     name, kept = stored.get("name"), stored.get("kwargs", {})
     needed = stored.get("unstored_kwargs", [])
-    lists = (needed, stored.get("tuple_kwargs", []), stored.get("wrappers", []))
+    lists = (
+        needed,
+        *(stored.get(key, []) for key in ("tuple_kwargs", "wrappers", "wrapper_kwargs")),
+    )
     if not (isinstance(kept, dict) and all(isinstance(x, list) for x in lists)):
         raise RunFolderError(f"The run's record of its {role} is damaged.")
     if again is None and was_offline(stored):
@@ -84,6 +105,7 @@ def from_record(
             f"This run's {role} had wrappers, and a run folder never imports code. Pass them "
             f"again, as wrapper= or {flags}."
         )
+    source.wrappers = tuple(_with_stored_kwargs(wrapper, stored) for wrapper in source.wrappers)
     needed = needed + (risky_kwargs(stored) if source.is_id else [])
     if missing := [str(key) for key in needed if str(key) not in source.kwargs]:
         raise EnvError(
