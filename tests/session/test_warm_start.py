@@ -1,6 +1,7 @@
 """Starting from another run's weights, and distilling a saved policy."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -126,7 +127,16 @@ def test_a_deterministic_policy_goes_on_in_sac_with_its_sizes_and_waits_for_the_
         np.testing.assert_array_equal(new[..., : old.shape[-1]], old)
     old, new = (x["critic/online/0/layer/0/weight"] for x in (before, after))
     assert 0 < np.abs(new - old).max() < 0.03
-    assert after["observations/count"] == 30 + 24
+    np.testing.assert_allclose(after["observations/mean"], before["observations/mean"], atol=1e-5)
+
+
+@pytest.mark.parametrize(("updates", "weight"), [(0, 2), (100, 2 / 8), (200, 0), (999, 0)])
+def test_the_pull_to_the_replayed_actions_fades(updates, weight):
+    parts = polyak.TD3(critic_warm_up=10).parts(polyak.parts.Spec(4, "continuous", 2))
+    batch = SimpleNamespace(action=jnp.array([[0.0, 1.0], [1.0, 1.0]]))
+    clock = Clock(jnp.int32(0), jnp.int32(updates))
+    found = parts.anchor_loss(jnp.ones((2, 2)), jnp.array([-3.0, 5.0]), batch, clock)
+    assert found == pytest.approx(weight * 4 * 0.25)
 
 
 def test_the_actors_steps_grow_to_full_size_after_it_has_waited():

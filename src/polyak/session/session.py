@@ -30,7 +30,7 @@ from polyak.session.loop_setup import make_loop, open_experience
 from polyak.session.offline import Offline
 from polyak.session.plan import Plan
 from polyak.session.progress import display, in_notebook, reporter, say
-from polyak.session.warm_start import load_weights
+from polyak.session.warm_start import load_weights, with_fixed_statistics
 from polyak.training.origin import Origin
 from polyak.training.run import Run
 from polyak.training.seed_run import SeedRun
@@ -113,6 +113,8 @@ class Session:
         for member in range(len(self.seeds)):
             state = self._loop.device.read(member)
             weights = load_weights(state.weights, tensors, self.interface.spec.action_size)
+            if built_in_value_or(self.plan.algorithm, "critic_warm_up", 0):
+                weights = with_fixed_statistics(weights)
             self._loop.device.write(member, state.replace(weights=weights))
 
     def prefill_replay(self) -> None:

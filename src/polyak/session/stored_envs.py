@@ -41,8 +41,8 @@ def _with_stored_kwargs(wrapper: Wrapper, stored: Mapping[str, Any]) -> Wrapper:
     known = {_short(str(name)): kwargs for name, kwargs in pairs}.get(_short(wrapper.name), {})
     if not (wrapper.kwargs or (isinstance(known, dict) and _harmless(known))):
         raise EnvError(
-            f"A run folder cannot supply the arguments of the wrapper {wrapper.name}, which are not "
-            "plain JSON or may name a file. Name a function that calls it with them."
+            f"A run folder cannot supply the arguments of the wrapper {wrapper.name}, which are "
+            "not plain JSON or may name a file. Name a function that calls it with them."
         )
     return Wrapper(wrapper.code, wrapper.kwargs or known)
 

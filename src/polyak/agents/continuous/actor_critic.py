@@ -22,6 +22,8 @@ from polyak.networks.layers import TrainingKey
 from polyak.networks.renorm import Statistics
 from polyak.networks.torsos import Design
 
+_ANCHOR_WEIGHT, _ANCHOR_LENGTH = 2.0, 20  # the length is in multiples of the wait
+
 
 class ActorCriticState(Struct):
     """The networks that every continuous rule has."""
@@ -100,6 +102,24 @@ class Parts:
         metrics |= {f"q{i + 1}": mean for i, mean in enumerate(found.q.mean(0))}
         metrics |= found.metrics or {}
         return critics, found.target - found.q, metrics | {"target": found.target.mean()}
+
+    def anchor_loss(
+        self,
+        action: Float[Array, "batch action"],
+        q: Float[Array, " batch"],
+        batch: Batch,
+        clock: Clock,
+    ) -> Float[Array, ""] | float:
+        """For an actor that has waited for its critics, a fading pull towards the batch's actions.
+
+        The critics know only those actions, and would draw the actor to ones that they overrate.
+        As in TD3-BC, the pull is in proportion to the size of Q.
+        """
+        if not (waits := self.actor_optimizer.waits):
+            return 0.0
+        left = jnp.maximum(1 - clock.updates / (_ANCHOR_LENGTH * waits), 0.0)
+        size = jax.lax.stop_gradient(jnp.abs(q).mean())
+        return _ANCHOR_WEIGHT * left**3 * size * ((action - batch.action) ** 2).mean()
 
     def critics_for_actor(self, before: Trained[Critics], after: Trained[Critics]) -> Critics:
         """The critics that the actor's step follows."""

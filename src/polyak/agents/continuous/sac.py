@@ -63,7 +63,8 @@ def _update_actor(
         gaussian, statistics = online.forward(batch.obs, network_key)
         action, log_prob = draw(gaussian, noise_key)
         sample = PolicySample(action, log_prob, value_of(action), *gaussian)
-        return loss_of(sample), sample, statistics
+        anchor = parts.anchor_loss(jnp.tanh(sample.mean), sample.q, batch, clock)
+        return loss_of(sample) + anchor, sample, statistics
 
     actor, sample, metrics = parts.actor_optimizer.descend("actor", actor, loss, clock)
     metrics |= {"policy_q": sample.q.mean(), "entropy": -sample.log_prob.mean()}

@@ -142,7 +142,8 @@ class TD3Agent(ActorCritic[ActorCriticState]):
         def loss(online: Network) -> tuple[Array, Array]:
             action = jnp.tanh(online(batch.obs, key))
             q = _reduced(critics, self.actor_critic, batch.obs, action)
-            return self.actor_loss(q, action, batch), q.mean()
+            anchor = self.parts.anchor_loss(action, q, batch, clock)
+            return self.actor_loss(q, action, batch) + anchor, q.mean()
 
         actor, q, metrics = self.parts.actor_optimizer.descend("actor", actor, loss, clock)
         return actor, metrics | {"policy_q": q}

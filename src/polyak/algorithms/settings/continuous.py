@@ -64,7 +64,8 @@ class Continuous(Remembering, Asymmetric, TargetNetwork, NStepReplay):
         setting(
             0,
             "Updates for which only the critics learn, so that a trained actor is not led astray. "
-            "init_from sets it when the critics come from another algorithm.",
+            "For 20 times as many, it is also drawn to the replayed actions. init_from sets it "
+            "when the critics come from another algorithm.",
             Range(0, COUNT.high),
         )
     )
