@@ -79,8 +79,8 @@ bench: $(VENV)/simulators $(PEERS)/ready $(PEERS)-rejax/ready $(PEERS)-rltools/r
 		--rltools $(PEERS)-rltools/bin/python
 	$(BIN)/python benchmarks/tables.py
 
-# The figures of docs/memory.md. It takes about an hour and a half.
 .PHONY: bench-memory bench-device
+# The figures of docs/memory.md. It takes about an hour and a half.
 bench-memory: $(VENV)/dev $(PEERS)/ready
 	$(BIN)/pip install -q popgym
 	$(BIN)/python benchmarks/memory.py --peers $(PEERS)/bin/python
