@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from polyak.core.errors import EnvError
+from polyak.datasets.trajectory import is_outside
 from polyak.envs.gym_api import as_numbers
 from polyak.envs.interface import Interface
 from polyak.envs.options import EnvOptions
@@ -158,7 +159,7 @@ def require_inside(actions: np.ndarray, space: Any, where: Where) -> None:
     flat = actions.reshape(len(actions), -1)
     if isinstance(space, spaces.Box):
         low, high = space.low.ravel(), space.high.ravel()
-        faulty = np.abs(flat - flat.clip(low, high)) > 1e-4 * (high - low) + 1e-6
+        faulty = is_outside(actions, space)
     else:
         sizes = getattr(space, "nvec", 2 if isinstance(space, spaces.MultiBinary) else None)
         low = np.broadcast_to(np.ravel(getattr(space, "start", 0)), flat.shape[1:])

@@ -58,9 +58,7 @@ class Reader:
             if actions[0].size != np.prod(space.shape or ()):
                 raise EnvError(f"one has shape {actions.shape[1:]}, which does not fit {space}")
             if isinstance(space, Box):
-                shaped = actions.reshape(-1, *space.shape)
-                excess = np.abs(shaped - shaped.clip(space.low, space.high))
-                _refuse(excess > 1e-4 * (space.high - space.low) + 1e-6, f"is outside {space}")
+                _refuse(is_outside(actions, space), f"is outside {space}")
             return self._interface.actions.encode(actions, self._steps)
 
     def _frames(self, alive: slice) -> Any:
@@ -97,6 +95,12 @@ class Reader:
             yield
         except EnvError as error:
             raise EnvError(f"{self._where}, {name}: {str(error).rstrip('.')}.") from None
+
+
+def is_outside(actions: np.ndarray, space: Box) -> np.ndarray:
+    """Where actions pass a bound by more than a rounding error, as `[steps, elements]`."""
+    flat, low, high = actions.reshape(len(actions), -1), space.low.ravel(), space.high.ravel()
+    return np.abs(flat - flat.clip(low, high)) > 1e-4 * (high - low) + 1e-6
 
 
 def _finite(array: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from polyak.core.errors import PolyakError, SettingsError
 from polyak.sb3 import pickles
 
 _MOST_BYTES = 2**30
-_ALGORITHMS = {"sac": "sac", "td3": "td3", "tqc": "tqc", "dqn": "dqn"}
+_ALGORITHMS = ("sac", "td3", "tqc", "dqn")
 _ACTIVATIONS = {"ReLU": "relu", "Tanh": "tanh", "ELU": "elu", "SiLU": "silu"}
 
 
@@ -113,7 +113,7 @@ def read_normalisation(path: Path) -> Normalisation:
 
 def _algorithm(data: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:
     module = str(data["policy_class"].get("__module__"))
-    name = next((name for word, name in _ALGORITHMS.items() if word in module.split(".")), None)
+    name = next((name for name in _ALGORITHMS if name in module.split(".")), None)
     if name is None:
         raise SettingsError(
             f"The model's policy is from {module}. Polyak imports SAC, TD3, DDPG, TQC and DQN."

@@ -14,6 +14,7 @@ from polyak.datasets.dataset import Dataset, from_minari, renamed
 from polyak.envs.names import DATASET, OWN_DATASET
 from polyak.session.config import read_config
 
+_TABLE_SUFFIXES = (".csv", ".tsv")
 _TABLE = (
     *(Setting(name, str | None, None) for name in ("file", "reward", "episode", "terminated")),
     *(Setting(name, str | None, None) for name in ("time", "decimal", "encoding")),
@@ -27,7 +28,7 @@ def is_dataset(given: Any) -> bool:
     """Whether what was given as an environment is a dataset, or the name of one."""
     if isinstance(given, str | os.PathLike):
         text = os.fspath(given)
-        return text.startswith((DATASET, OWN_DATASET)) or text.lower().endswith((".csv", ".tsv"))
+        return text.startswith((DATASET, OWN_DATASET)) or text.lower().endswith(_TABLE_SUFFIXES)
     return isinstance(given, Dataset) or hasattr(given, "iterate_episodes")
 
 
@@ -42,7 +43,7 @@ def find_dataset(given: Any) -> Dataset:
             )
         return from_minari(given)
     text = os.fspath(given)
-    if text.lower().endswith((".csv", ".tsv")):
+    if text.lower().endswith(_TABLE_SUFFIXES):
         raise SettingsError(
             f"{text} does not say what its columns mean. Describe them in a YAML file and name "
             f"that, as {OWN_DATASET}log.yaml, or use polyak.Dataset.from_table."
