@@ -14,6 +14,7 @@ from tests.agents.harness import KEY, ROWS, clock, made_up_batch, on_device, sma
 READ_BY_THE_LOOP = {
     "action_change_penalty",
     "critic_only",
+    "early_updates",
     "gamma",
     "learning_starts",
     "max_scaled_return",
@@ -52,7 +53,7 @@ COUNTS = """
     action_samples actor_delay batch_size buffer_size decay_steps epsilon_steps heads
     num_critics priority_beta_steps sequence_length target_period
     atoms dropped_quantiles embedding_size hindsight_goals quantiles renorm_warm_up
-    critic_atoms critic_warm_up n_step_decay noise_repeat
+    critic_atoms critic_warm_up n_step_decay noise_repeat recency
 """
 
 FLIP = object()  # the opposite of the default
@@ -92,6 +93,7 @@ FEATURE = {
     "hindsight_goals": {"hindsight": "future"},
     "importance_weights": {"prioritized": True},
     "n_step_decay": {"n_step": 2},
+    "recency": {"prioritized": False},
     "noisy_std": {"noisy": True},
     "average_step": {"average_policy": True},
     "clip_after_weighting": {"huber_threshold": 1.0},

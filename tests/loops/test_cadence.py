@@ -28,6 +28,22 @@ def test_updates_are_the_rate_times_the_steps_since_learning_started(rate, envs,
     assert total == int(rate * max(rounds * envs - start, 0))
 
 
+@pytest.mark.parametrize("sharing", [1, 4])
+def test_early_updates_start_at_one_a_step_and_never_pass_their_number(sharing):
+    settings = {"updates_per_step": 0.25, "learning_starts": 100, "updates_per_batch": sharing}
+    early, plain = (UpdateCadence(polyak.DQN(early_updates=n, **settings)) for n in (8_000, 0))
+    extra = [early.batches(0, 100 + t) - plain.batches(0, 100 + t) for t in (0, 41, 8_000, 10**9)]
+    assert extra == [updates // sharing for updates in (0, 40, 4_000, 7_999)]
+
+
+@pytest.mark.parametrize("env", [pytest.param(Drift, marks=pytest.mark.long), JaxDrift])
+def test_each_loop_makes_the_early_updates(env):
+    run = polyak.train(
+        tiny("dqn", num_envs=3, updates_per_step=0.1, early_updates=60), env, steps=42
+    )
+    assert run.updates == 3 + 20  # 30 steps after the warm-up
+
+
 def test_a_fractional_rate_stays_exact_in_a_very_long_run():
     schedule = UpdateCadence(polyak.DQN(updates_per_step=0.1, learning_starts=0))
     assert schedule.batches(0, 2 * 10**9) == 2 * 10**8

@@ -25,6 +25,25 @@ def test_every_usable_row_is_drawn_equally_often_and_no_other(view, priorities, 
         assert (batch.weight == 1).all()
 
 
+@pytest.mark.parametrize("view", ["transitions", "returns"])
+@given(history=histories(3))
+def test_recency_draws_each_usable_row_by_its_age_in_its_ring(view, history):
+    replay = Replay(history, envs=3, rows=15, view=view, recency=2)
+    usable = np.array(sorted(replay.numbers(finished=view == "returns")))
+    if len(usable):
+        same_ring = usable[:, None] // 100 == usable[None] // 100
+        rows, newer = same_ring.sum(1), (same_ring & (usable[None] > usable[:, None])).sum(1)
+        within = np.sqrt((newer + 1) / rows) - np.sqrt(newer / rows)
+        drawn = replay.sample()[0].obs
+        assert np.isin(drawn, usable).all()
+        assert_frequencies(np.searchsorted(usable, drawn), within * rows / len(usable))
+
+
+def test_recency_and_priorities_are_refused_together():
+    with pytest.raises(polyak.SettingsError, match="recency and prioritized"):
+        polyak.DQN(recency=2, prioritized=True)
+
+
 def test_an_online_batch_is_the_newest_window_of_each_environment():
     replay = Replay(envs=2, rows=6, batch_size=None, view="sequences", window=3)
     replay.play((Move(), Move()), *[(Move(), IDLE)] * 3, (Move(), Move()))

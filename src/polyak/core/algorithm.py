@@ -58,6 +58,7 @@ class Needs:
         window_decay: The age, in stored transitions, by which an n-step window has shrunk to one
             step. None keeps it whole.
         context: For networks with memory, how many earlier steps come with each row.
+        recency: How strongly draws without priorities favour new rows. 1 draws all rows alike.
     """
 
     rows: int
@@ -69,6 +70,7 @@ class Needs:
     hindsight: Hindsight | None = None
     window_decay: int | None = None
     context: int = 0
+    recency: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +151,15 @@ class Algorithm(Settings, ABC):
             "half its range. A changed discrete choice counts as 1.",
             NON_NEGATIVE,
             fixed=True,
+        )
+    )
+
+    early_updates: int = added(
+        setting(
+            0,
+            "Extra updates in all, most of them early. They start at one a step after the warm-up, "
+            "and half of them are made within this many steps.",
+            Range(0, COUNT.high),
         )
     )
 

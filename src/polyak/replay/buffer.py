@@ -10,11 +10,11 @@ from polyak.core.algorithm import Needs
 from polyak.core.arrays import largest_over_seeds
 from polyak.core.errors import SettingsError
 from polyak.core.types import Batch, Struct, stored
+from polyak.replay.drawing import draw_rows
 from polyak.replay.frames import Frames
 from polyak.replay.priorities import Priorities, Prioritizer
 from polyak.replay.ring import Layout, Ring, Row, read, write
 from polyak.replay.sequences import Sequences
-from polyak.replay.uniform import draw_uniformly
 from polyak.replay.windows import Windows
 
 
@@ -138,9 +138,9 @@ class Buffer:
             slots, weight = self._prioritizer.draw(state.priorities, key, size - kept, steps)
             env, position = self.layout.locate(ring, slots)
         else:
-            env, position = self._uniform(ring, key, size - kept)
+            env, position = self._draw(ring, key, size - kept)
         if kept:
-            drawn = self._uniform(ring, jax.random.fold_in(key, 2), kept, from_dataset=True)
+            drawn = self._draw(ring, jax.random.fold_in(key, 2), kept, from_dataset=True)
             env, position = map(jnp.append, (env, position), drawn)
             weight = None if weight is None else jnp.append(weight, jnp.ones(kept, weight.dtype))
         if self._sequences:
@@ -229,15 +229,16 @@ class Buffer:
             end -= ring.open_rows + (ring.open_rows > 0 if self._frames else 0)
         return first, jnp.maximum(end - first, 0)
 
-    def _uniform(
+    def _draw(
         self, ring: Ring, key: PRNGKeyArray, size: int, *, from_dataset: bool = False
     ) -> tuple[Array, Array]:
         first, usable = self._usable(ring)
         if self.layout.dataset:
             usable *= (jnp.arange(self.layout.rings) == self.layout.envs) == from_dataset
         has_openings = self._frames is not None
-        return draw_uniformly(
-            self.layout, ring, first, usable, key, size, has_openings=has_openings
+        recency = 1.0 if from_dataset else self.needs.recency
+        return draw_rows(
+            self.layout, ring, first, usable, key, size, has_openings=has_openings, recency=recency
         )
 
     def _admit(self, priorities: Priorities | None, slots: Array, usable: bool) -> Any:

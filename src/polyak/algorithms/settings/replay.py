@@ -6,7 +6,16 @@ from typing import Literal
 
 from polyak.core.algorithm import Algorithm, Hindsight, Needs, Prioritization
 from polyak.core.errors import SettingsError
-from polyak.core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, added, built_in_value, setting
+from polyak.core.settings import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    UNIT,
+    Range,
+    added,
+    built_in_value,
+    setting,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +60,21 @@ class Replay(Algorithm):
     hindsight_goals: int = setting(
         4, "Relabelled copies of each transition, for hindsight=future.", COUNT
     )
+    recency: float = added(
+        setting(
+            1.0,
+            "How strongly batches favour new transitions. 1 samples uniformly. With 2, half of a "
+            "batch comes from the newest quarter of the buffer, and with 3 from the newest eighth.",
+            Range(1, 10),
+        )
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.prioritized and built_in_value(self, "recency") != 1:
+            raise SettingsError(
+                "recency and prioritized both choose the transitions. Set only one."
+            )
 
     def needs(self) -> Needs:
         priorities = Prioritization(
@@ -68,6 +92,7 @@ class Replay(Algorithm):
             batch_size=self.batch_size,
             priorities=priorities if self.prioritized else None,
             hindsight=self.hindsight and Hindsight(strategy=self.hindsight, copies=copies),
+            recency=built_in_value(self, "recency"),
         )
 
 

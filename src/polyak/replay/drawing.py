@@ -1,4 +1,4 @@
-"""Drawing rows uniformly from rings that are filled to different lengths."""
+"""Drawing rows without priorities, from rings that are filled to different lengths."""
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from polyak.core.arrays import select_rows
 from polyak.replay.ring import Layout, Ring, read
 
 
-def draw_uniformly(
+def draw_rows(
     layout: Layout,
     ring: Ring,
     first: Int[Array, " rings"],
@@ -17,8 +17,13 @@ def draw_uniformly(
     size: int,
     *,
     has_openings: bool,
+    recency: float = 1.0,
 ) -> tuple[Int[Array, " size"], Int[Array, " size"]]:
-    """The rings and positions of rows, from the `usable` ones after `first`. None is an opening."""
+    """The rings and positions of rows, from the `usable` ones after `first`. None is an opening.
+
+    A ring is drawn as often as it has rows. Within it, the share of the rows that are newer than
+    the drawn one is u^`recency`, for a uniform u. So a `recency` of 1 draws all rows alike.
+    """
     ends = jnp.cumsum(usable)
 
     def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
@@ -27,7 +32,11 @@ def draw_uniformly(
         if layout.rings > 1:
             method = "compare_all" if layout.envs <= 32 else "scan_unrolled"  # no loop
             env = jnp.searchsorted(ends, rank, side="right", method=method).astype(jnp.int32)
-        return env, (first - (ends - usable))[env] + rank
+        if recency == 1:
+            return env, (first - (ends - usable))[env] + rank
+        share = jax.random.uniform(jax.random.fold_in(key, 3), (size,)) ** recency
+        newer = jnp.minimum((share * usable[env]).astype(jnp.int32), usable[env] - 1)
+        return env, (first + usable - 1)[env] - newer
 
     def is_opening(places: tuple[Array, Array]) -> Bool[Array, " batch"]:
         return read(ring.rows.age, layout.slot(*places)) < 0
