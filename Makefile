@@ -129,7 +129,7 @@ $(VENV)/docs: pyproject.toml constraints.txt | $(BIN)/python
 
 # These take over a gigabyte, so their tests skip in the quick suite unless they are there.
 $(VENV)/simulators: $(VENV)/dev
-	$(BIN)/pip install -q -c constraints.txt -e '.[box2d,envpool,playground]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[box2d,envpool,playground]' minigrid
 	@touch $@
 
 $(PEERS)/ready: benchmarks/peers.txt

@@ -53,23 +53,31 @@ class Task:
     target: float | None = None
     """None for a task that was held back from tuning."""
     with_peers: bool = False
+    seeds: int = 3
+    env: str | None = None
+    """If it is not the task's name."""
+    wrapper: str | None = None
 
 
 TASKS = {
-    "Pendulum-v1": Task(30, -200, with_peers=True),
-    "CartPole-v1": Task(30, 475),
-    "Acrobot-v1": Task(30, -100),
-    "LunarLander-v3": Task(120, 200),
-    "LunarLanderContinuous-v3": Task(120, 200),
-    "MountainCarContinuous-v0": Task(120, 90),
-    "Hopper-v5": Task(300, 3_000, with_peers=True),
-    CHEETAH: Task(300, 7_500, with_peers=True),
-    "Walker2d-v5": Task(300, 3_500),
-    "Ant-v5": Task(300, 2_500),
-    "Reacher-v5": Task(60),
-    "InvertedDoublePendulum-v5": Task(60),
-    "MountainCar-v0": Task(60),
-    "BipedalWalker-v3": Task(120),
+    "Pendulum-v1": Task(15, -200, with_peers=True),
+    "CartPole-v1": Task(15, 475),
+    "Acrobot-v1": Task(15, -100),
+    "CliffWalking-v1": Task(15, -17),
+    "LunarLander-v3": Task(60, 240),
+    "LunarLanderContinuous-v3": Task(60, 240),
+    "MountainCarContinuous-v0": Task(60, 90),
+    "MiniGrid-DoorKey-5x5-v0": Task(60, 0.9, wrapper="minigrid.wrappers:ImgObsWrapper"),
+    "BipedalWalker-v3": Task(120, 290),
+    CHEETAH: Task(300, 8_500, with_peers=True),
+    "Hopper-v5": Task(300, 3_300, with_peers=True),
+    "Walker2d-v5": Task(300, 4_600),
+    "Ant-v5": Task(300, 3_500),
+    "Humanoid-v5": Task(600, 4_000, seeds=1),
+    "HalfCheetah-v5, longer": Task(1_800, 11_000, seeds=1, env=CHEETAH),
+    "Reacher-v5": Task(30, seeds=1),
+    "InvertedDoublePendulum-v5": Task(30, seeds=1),
+    "MountainCar-v0": Task(30, seeds=1),
 }
 SEEDS = (100, 101, 102)
 """Not used in tuning."""
@@ -83,12 +91,15 @@ TEN_MINUTES = ("sac", "tqc", "droq", "crossq", "td7")
 class Paper:
     """A result to reproduce on HalfCheetah, and the returns published for 1,000,000 steps."""
 
+    algorithm: str
     steps: int
     target: int
     published: dict[str, int]
+    config: str | None = None
 
 
 PAPERS = {
-    "td3": Paper(1_000_000, 8_000, {"TD3 paper": 9_533, "CleanRL": 9_583}),
-    "sac": Paper(300_000, 6_000, {"Zoo": 9_535, "CleanRL": 9_635, "Tianshou": 12_139}),
+    "td3": Paper("td3", 1_000_000, 8_000, {"TD3 paper": 9_533, "CleanRL": 9_583}),
+    "sac": Paper("sac", 300_000, 6_000, {"Zoo": 9_535, "CleanRL": 9_635, "Tianshou": 12_139}),
+    "sac-cleanrl": Paper("sac", 300_000, 6_000, {"CleanRL": 9_635}, "configs/cleanrl-sac.yaml"),
 }

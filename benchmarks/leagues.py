@@ -23,7 +23,7 @@ class League:
 
     tasks: tuple[Task, ...]
     held_back: tuple[Task, ...]
-    """They decide nothing. Only the winner and `auto` play them."""
+    """They decide nothing. Only `auto` and its best rival play them."""
     yardstick: dict
     """Changing it changes every budget, so all scores must then be deleted."""
     recipes: dict[str, dict]
@@ -48,14 +48,7 @@ _TARGETS = {"layer_norm": True, "tau": 0.02, "target_period": 1, "normalize_rewa
 _SAC = _SHARED | _ACTOR | _TARGETS | {"algorithm": "sac", "actor_layer_norm": False}
 _SAC |= {"actor_delay": 2}
 _CROSSQ = _SHARED | _ACTOR | {"algorithm": "crossq", "normalize_rewards": True}
-_CATEGORICAL = {"critic_atoms": 48, "scale_by_return": True, "initial_alpha": 0.01}
-_CATEGORICAL |= {"entropy_per_dimension": -0.5}
-_XQC = _SHARED | _ACTOR | _CATEGORICAL | {"algorithm": "xqc", "tau": 0.02}
-_SHRINKING = {"n_step_decay": 30_000}
-_LOW_NOISE = {"entropy_per_dimension": -1.0}
-_FEWER_UPDATES = {"updates_per_step": 0.125, "n_step_decay": 60_000} | _LOW_NOISE
-_CATEGORICAL_CROSSQ = _CROSSQ | _CATEGORICAL | _SHRINKING
-_CATEGORICAL_CROSSQ |= {"normalize_rewards": False, "unit_weights": "hidden"}
+_FEWER_UPDATES = {"updates_per_step": 0.125, "n_step_decay": 60_000}
 _DQN = _SHARED | _TARGETS | {"algorithm": "double-dqn", "dueling": True, "warm_up_hold": 32}
 _DQN |= {"epsilon_end": 0.02, "epsilon_steps": 30_000}
 
@@ -76,18 +69,26 @@ LEAGUES = {
         yardstick=_SAC,
         recipes={
             "auto": AUTO,
-            "crossq, shrinking n": _CROSSQ | _SHRINKING,
-            "crossq, fewer updates": _CROSSQ | _FEWER_UPDATES,
-            "categorical crossq": _CATEGORICAL_CROSSQ,
-            "categorical crossq, fewer updates": _CATEGORICAL_CROSSQ | _FEWER_UPDATES,
-            "categorical crossq, narrow": _CATEGORICAL_CROSSQ
-            | _LOW_NOISE
-            | {"hidden": [64, 64], "critic_atoms": 32},
-            "xqc, shrinking n": _XQC | _SHRINKING,
-            "categorical sac, shrinking n": _SAC
-            | _CATEGORICAL
-            | _SHRINKING
-            | {"unit_weights": "hidden"},
+            "plain": AUTO | {"initial_alpha": 0.1},
+            "two scalar critics, fewer updates": _CROSSQ | _FEWER_UPDATES,
+        },
+    ),
+    "parts": League(
+        tasks=(
+            Task("HalfCheetah-v5", 80_000, 0, 8_500),
+            Task("Walker2d-v5", 130_000, 0, 4_600),
+            Task("BipedalWalker-v3", 110_000, -100, 290),
+        ),
+        held_back=(),
+        yardstick=_SAC,
+        recipes={
+            "auto": AUTO,
+            "two critics": AUTO | {"num_critics": 2},
+            "a scalar critic": AUTO | {"critic_atoms": None},
+            "no unit weights": AUTO | {"unit_weights": None},
+            "1-step returns": AUTO | {"n_step": 1},
+            "3-step returns throughout": AUTO | {"n_step_decay": None},
+            "uniform replay": AUTO | {"recency": 1},
         },
     ),
     "discrete": League(
@@ -101,9 +102,9 @@ LEAGUES = {
         yardstick=_DQN,
         recipes={
             "auto": AUTO,
-            "shorter warm-up": _DQN,
-            "shrinking n": _DQN | _SHRINKING | {"n_step": 5},
-            "more updates": _DQN | {"updates_per_step": 0.5, "hidden": [64, 64]},
+            "plain": _DQN | {"learning_starts": 8_000, "buffer_size": 1_000_000},
+            "shrinking n": AUTO | {"n_step": 5, "n_step_decay": 30_000},
+            "narrow, more updates": AUTO | {"hidden": [64, 64], "updates_per_step": 0.5},
         },
     ),
 }

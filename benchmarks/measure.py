@@ -42,6 +42,13 @@ def ours(*arguments, **variables):
     return run(sys.executable, HERE / "ours.py", *arguments, **variables)
 
 
+def on_its_own(library, pythons, *arguments):
+    """A peer that has an environment and a script to itself."""
+    python = Path(getattr(pythons, library))
+    path = f"{python.parent.absolute()}{os.pathsep}{os.environ['PATH']}"
+    return run(python, HERE / f"{library}_peer.py", *arguments, PATH=path)
+
+
 def throughput(name, pythons):
     """In turn: Polyak, Polyak on XLA alone, and each peer."""
 
@@ -49,9 +56,7 @@ def throughput(name, pythons):
         if library in ("polyak", "xla"):
             return ours("throughput", name, POLYAK_KERNELS="off" if library == "xla" else "on")
         if library in ("rejax", "rltools"):
-            python = Path(getattr(pythons, library))
-            path = f"{python.parent.absolute()}{os.pathsep}{os.environ['PATH']}"
-            return run(python, HERE / f"{library}_peer.py", "throughput", name, PATH=path)
+            return on_its_own(library, pythons, "throughput", name)
         return run(pythons.peers, HERE / "peers.py", "throughput", library, name)
 
     with held_to(1 if CASES[name].one_core else 2):
@@ -81,7 +86,7 @@ def returns(env, measure, *arguments):
         stretch = int(seconds / TASKS[env].seconds * CURVE_POINTS)
         stretches.setdefault(stretch, []).append((seconds, value))
     cell["curve"] = [
-        [round(statistics.fmean(column), 1) for column in zip(*points, strict=True)]
+        [round(statistics.fmean(column), 2) for column in zip(*points, strict=True)]
         for points in stretches.values()
     ]
     return cell
@@ -98,7 +103,7 @@ def cells(pythons):
         yield f"throughput/{name}", partial(throughput, name, pythons)
     for seed in SEEDS:
         for env, task in TASKS.items():
-            if seed == SEEDS[0] or task.target is not None:
+            if seed in SEEDS[: task.seeds]:
                 yield f"returns/{env}/{seed}", partial(returns, env, ours, "returns", env, seed)
         if seed == SEEDS[0]:
             yield from one_core_cells(pythons, seed)
@@ -112,6 +117,7 @@ def one_core_cells(pythons, seed):
         jobs = {"polyak-auto": partial(ours, "returns")}
         for library, recipe in itertools.product(("sb3", "sbx"), ("defaults", "auto")):
             jobs[f"{library}-{recipe}"] = partial(peer, library, recipe)
+        jobs["rltools"] = partial(on_its_own, "rltools", pythons, "returns")
         for who, job in jobs.items():
             yield f"{ONE_CORE}/{env}/{who}", partial(returns, env, job, env, seed)
 

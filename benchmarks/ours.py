@@ -65,7 +65,8 @@ def update_flops(algorithm, observed, acted):
     actor, actor_step = passes(
         observed, *algorithm.actor_hidden or algorithm.hidden, acted * (1 + is_sac)
     )
-    critic, critic_step = passes(observed + acted, *algorithm.hidden, 1)
+    outputs = algorithm.critic_atoms or 1
+    critic, critic_step = passes(observed + acted, *algorithm.hidden, outputs)
     improving = actor_step + (algorithm.num_critics if is_sac else 1) * 2 * critic
     fitting = critic_step + (critic_step if algorithm.name == "crossq" else critic)
     return actor + algorithm.num_critics * fitting + improving / algorithm.actor_delay
@@ -92,15 +93,17 @@ def outcome(folder, axis, metric):
     return {
         "return": json.loads(command("eval", folder, "--episodes", EPISODES, "--json"))["mean"],
         "steps": lines[-1]["step"],
-        "curve": [(line[axis], round(line[metric], 1)) for line in lines if metric in line],
+        "curve": [(line[axis], round(line[metric], 2)) for line in lines if metric in line],
     }
 
 
-def returns(env, seed, algorithm="auto", seconds=None):
+def returns(name, seed, algorithm="auto", seconds=None):
     """The final policy of `polyak train`, and the training returns on the way."""
     with tempfile.TemporaryDirectory() as out:
-        budget = ("--max-seconds", seconds or TASKS[env].seconds)
-        command("train", algorithm, env, *budget, "--seed", seed, "--out", out)
+        task = TASKS[name]
+        flags = ["--max-seconds", seconds or task.seconds, "--seed", seed, "--out", out]
+        flags += ["--wrapper", task.wrapper] if task.wrapper else []
+        command("train", algorithm, task.env or name, *flags)
         return outcome(out, "seconds", "return")
 
 

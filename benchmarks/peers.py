@@ -15,18 +15,20 @@ def package(library):
     return importlib.import_module(modules[library])
 
 
-def like_auto(library, env, seed, learning_starts=8_000):
+def like_auto(library, env, seed, learning_starts=None):
     """SAC or CrossQ, with as much of auto's recipe as the library can take.
 
-    Neither has an averaged policy, held warm-up actions, overlap or this scaling of rewards.
-    SB3's SAC has no LayerNorm and no actor delay.
+    Each has one critic. Neither has its categorical loss, scaled rewards, shrinking n-step returns,
+    recency, early updates, averaged policy, held warm-up actions or overlap. SB3's SAC has no
+    LayerNorm and no actor delay.
     """
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import VecNormalize
 
     envs = VecNormalize(make_vec_env(env, n_envs=8, seed=seed), norm_reward=False)
-    networks = {"net_arch": {"pi": [64, 64], "qf": [128, 128]}}
-    if envs.action_space.shape[0] > 2:
+    networks = {"net_arch": {"pi": [64, 64], "qf": [128, 128]}, "n_critics": 1}
+    is_jointed = envs.action_space.shape[0] > 2
+    if is_jointed:
         make, own = package("sbx" if library == "sbx" else "sb3-contrib").CrossQ, {}
     else:
         make, own = package(library).SAC, {"tau": 0.02}
@@ -37,7 +39,7 @@ def like_auto(library, env, seed, learning_starts=8_000):
         envs,
         seed=seed,
         learning_rate=1e-3,
-        learning_starts=learning_starts,
+        learning_starts=learning_starts or (4_000 if is_jointed else 2_000),
         batch_size=128,
         gradient_steps=2,
         n_steps=3,

@@ -1,4 +1,4 @@
-"""Trains the papers' algorithms with default settings, and puts the curves in results.json.
+"""Trains the papers' algorithms, and puts the curves in results.json.
 
 It can be stopped and started again: the runs are ordinary folders, and resume exactly.
 """
@@ -17,8 +17,10 @@ def reproduced(name, seed, folder):
     if (folder / "run.json").exists():
         command("resume", folder)
     else:
-        budget = ("--steps", PAPERS[name].steps, "--eval-every", EVAL_EVERY)
-        command("train", name, CHEETAH, *budget, "--seed", seed, "--out", folder)
+        paper = PAPERS[name]
+        flags = ["--steps", paper.steps, "--eval-every", EVAL_EVERY, "--seed", seed]
+        flags += ["--config", HERE.parent / paper.config] if paper.config else []
+        command("train", paper.algorithm, CHEETAH, *flags, "--out", folder)
     return outcome(folder, "step", "eval/return")
 
 

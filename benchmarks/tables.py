@@ -23,6 +23,7 @@ RUNS = {
     "sb3-auto": "SB3, like auto",
     "sbx-defaults": "SBX, defaults",
     "sbx-auto": "SBX, like auto",
+    "rltools": "RLtools, defaults",
 }
 
 
@@ -80,13 +81,17 @@ def gpu_rows(results):
         yield [label, *(found if cell else [])]
 
 
+def figure(value):
+    return f"{value:.2f}" if abs(value) < 10 else f"{value:,.0f}"
+
+
 def auto_rows(results):
     for env, task in TASKS.items():
         row = [env, str(task.seconds), "held back" if task.target is None else f"{task.target:,}"]
         if cells := list(filter(None, (results.get(f"returns/{env}/{s}") for s in SEEDS))):
             found = [cell["return"] for cell in cells]
-            row += [f"{median(found):,.0f}", ", ".join(f"{x:,.0f}" for x in found)]
-            row.append(f"{median(cell['steps'] for cell in cells):,.0f}")
+            each = [f"{figure(cell['return'])} ({cell['steps']:,})" for cell in cells]
+            row += [figure(median(found)), "; ".join(each)]
         yield row
 
 
@@ -107,7 +112,7 @@ def paper_rows(results):
         for seed, cell in reproductions(results, name).items():
             reached = [f"{step:,}" for step, x in cell["curve"] if x >= paper.target]
             yield [
-                f"`{name}`, seed {seed}",
+                f"`{paper.algorithm}`{', like CleanRL' * bool(paper.config)}, seed {seed}",
                 f"{paper.target:,} within {paper.steps:,}",
                 reached[0] if reached else "not met",
                 f"{cell['return']:,.0f} at {cell['steps']:,}",
@@ -144,7 +149,7 @@ def tables(results):
         ),
         "gpu": table(["Case", "Polyak", "SB3", "SBX", "Polyak on the CPU"], gpu_rows(results)),
         "auto": table(
-            ["Task", "Seconds", "Target", "Median", "Seeds", "Steps"], auto_rows(results)
+            ["Task", "Seconds", "Target", "Median", "Each seed (steps)"], auto_rows(results)
         ),
         "peers": table(["Task", *RUNS.values()], beside),
         "later": table(["Algorithm", "Return", "Steps"], ten_minute_rows(results)),

@@ -1,6 +1,7 @@
 """Plays recipes for `auto` against each other at equal CPU time. docs/tournament.md explains it."""
 
 import argparse
+import dataclasses
 import json
 import math
 import os
@@ -46,6 +47,13 @@ def spelt_out(recipe, env):
     return {"algorithm": algorithm.name, "env": env} | changed_settings(algorithm)
 
 
+def equal_steps(recipe, yardstick, task):
+    """The recipe's budget. Its early updates count as the steps that would earn as many."""
+    algorithm = resolved(recipe, task.env)
+    steps = task.steps * pace(recipe, yardstick, task.env)
+    return int(round(steps - algorithm.early_updates / algorithm.updates_per_step, -3))
+
+
 def pace(recipe, yardstick, env):
     """The recipe's steps in the CPU time of one of the yardstick's. The two take turns."""
     turns = [[cpu_seconds(x, env) for x in (yardstick, recipe)] for _ in range(TURNS)]
@@ -60,7 +68,7 @@ def cpu_seconds(recipe, env):
         def on_checkpoint(self, run, path):
             times.append(time.process_time())
 
-    algorithm = resolved(recipe, env)
+    algorithm = dataclasses.replace(resolved(recipe, env), early_updates=0, learning_starts=400)
     start = algorithm.learning_starts + SETTLING_STEPS
     settings = {"checkpoint_every": start, "steps": start + TIMED_STEPS, "eval_every": 0}
     with tempfile.TemporaryDirectory() as out:
@@ -84,8 +92,10 @@ class Tournament:
             if len(found) < len(alive):
                 return scores, {}
             alive = list(dict.fromkeys(["auto", *standings.survivors(found)]))
-        finalists = list(dict.fromkeys(["auto", standings.ranked(scores)[0]]))
-        return scores, self.scores(finalists, self.league.held_back, SEEDS)
+        if not self.league.held_back:
+            return scores, {}
+        rival = next(name for name in standings.ranked(scores) if name != "auto")
+        return scores, self.scores(["auto", rival], self.league.held_back, SEEDS)
 
     def scores(self, names, tasks, seeds):
         """Normalised returns [seeds, tasks], for each recipe whose runs have all finished."""
@@ -116,14 +126,8 @@ class Tournament:
                 if time.monotonic() > self.deadline:
                     break
                 if place not in self.kept:
-                    steps = task.steps * pace(
-                        self.league.recipes[name], self.league.yardstick, task.env
-                    )
-                    self.kept[place] = {
-                        "recipe": name,
-                        "steps": int(round(steps, -3)),
-                        "returns": {},
-                    }
+                    steps = equal_steps(self.league.recipes[name], self.league.yardstick, task)
+                    self.kept[place] = {"recipe": name, "steps": steps, "returns": {}}
                     self.save()
                 budget = {"steps": self.kept[place]["steps"]}
                 trial = Trial(

@@ -33,7 +33,8 @@ def test_only_a_clear_loser_is_dropped():
 
 @pytest.mark.parametrize("name", leagues.LEAGUES)
 def test_every_recipe_is_valid_and_no_task_that_is_held_back_is_played(name):
-    league, env = leagues.LEAGUES[name], {"continuous": "Pendulum-v1", "discrete": DRIFT}[name]
+    league = leagues.LEAGUES[name]
+    env = DRIFT if name == "discrete" else league.tasks[0].env
     recipes = [tournament.spelt_out(recipe, env) for recipe in league.recipes.values()]
     assert len(set(map(str, recipes))) == len(recipes)
     assert not {task.env for task in league.tasks} & {task.env for task in league.held_back}

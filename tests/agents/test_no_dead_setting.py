@@ -14,6 +14,7 @@ from tests.agents.harness import KEY, ROWS, clock, made_up_batch, on_device, sma
 READ_BY_THE_LOOP = {
     "action_change_penalty",
     "critic_only",
+    "damp_sparse",
     "early_updates",
     "gamma",
     "learning_starts",

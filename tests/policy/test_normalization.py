@@ -31,6 +31,21 @@ def test_statistics_are_those_of_the_valid_rows_even_near_1000(valid):
     np.testing.assert_allclose(statistics.variance, obs[valid].var(0, float), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
+def test_damping_shows_a_spike_as_two_and_a_half_and_leaves_other_numbers_alone(unit):
+    random = np.random.default_rng(0)
+    columns = [random.normal(5, 2, 16_000), np.arange(16_000) % 100 == 0, np.full(16_000, 3)]
+    obs = (unit * np.transpose(columns)).astype("f4")
+    plain, damped = Statistics.initial(3), Statistics.initial(3, damp_sparse=True)
+    for rows in obs.reshape(-1, 100, 3):
+        with_junk, valid = np.vstack([rows, np.full((1, 3), 9e9, "f4")]), np.arange(101) < 100
+        plain, damped = (observe(x, with_junk, valid) for x in (plain, damped))
+    shown = jax.jit(Statistics.standardised)
+    probe = np.float32(unit) * np.float32([9, 1, 3])
+    np.testing.assert_allclose(shown(plain, probe), [2, 9.95, 0], atol=0.05)
+    np.testing.assert_allclose(shown(damped, probe), [2, 2.5, 0], atol=0.05)
+
+
 def test_only_plain_numbers_are_standardised_and_outliers_are_clipped():
     space = Dict(at=PLANE, door=Discrete(2), view=Box(0, 255, (5, 5), np.uint8))
     observations = interface(space).observations

@@ -76,7 +76,7 @@ class Learner:
         interface = Interface(observation_space, action_space, options)
         chosen = algorithms.algorithm(algorithm, **settings)
         if isinstance(chosen, Auto):
-            chosen = chosen.choose(interface.spec, interface.stored_bytes())
+            chosen = chosen.choose(interface.spec, interface.stored_bytes(), plain=True)
         self._build(chosen, interface, options)
         chosen.check_reachable(interface.spec)
         if self._pipeline.algorithm.source_run() is not None:

@@ -163,6 +163,15 @@ class Algorithm(Settings, ABC):
         )
     )
 
+    damp_sparse: bool = added(
+        setting(
+            False,
+            "With normalize_observations, scale a number that only spikes now and then by its "
+            "spikes, and not by its small standard deviation.",
+            fixed=True,
+        )
+    )
+
     @abstractmethod
     def build(self, spec: Spec) -> Agent:
         """Make the agent.

@@ -114,8 +114,10 @@ class Pipeline:
         weights = Weights(agent, None, None)
         if algorithm.normalize_observations:
             size = preprocessing.count_numbers(self.interface.observations)
-            statistics = PlainStatistics.initial(size) if is_legacy else Statistics.initial(size)
-            weights = weights.replace(statistics=statistics)
+            robust = Statistics.initial(size, damp_sparse=built_in_value(algorithm, "damp_sparse"))
+            weights = weights.replace(
+                statistics=PlainStatistics.initial(size) if is_legacy else robust
+            )
         if built_in_value(algorithm, "scale_by_return"):
             bound = built_in_value(algorithm, "max_scaled_return")
             return weights.replace(rewards=ReturnScale.initial(algorithm.gamma, bound))

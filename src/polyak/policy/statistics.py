@@ -19,6 +19,7 @@ CLIP = 10.0  # standard deviations: the most that a network is shown
 _WILD = 100.0  # standard deviations: a value beyond this counts as if it lay at CLIP
 _FEWEST_ROWS, _EARLY_ROWS = 16, 16_384
 _SPOILT = 1_000.0  # times the recent variance
+_GAUSSIAN_DEVIATION = 0.8  # a Gaussian's mean distance from its mean, in standard deviations
 _RESOLUTION = 1e-6  # of the mean: float32's rounding is a tenth of this
 
 
@@ -75,13 +76,16 @@ class Statistics(Struct):
     recent: Moments = stored("recent")
     extremes: Float[Array, "2 numbers"] = stored("extremes")
     """The lowest and the highest value."""
+    deviation: Float[Array, " numbers"] | None = stored("deviation", default=None)
+    """The mean distance from the mean, if sparse numbers are damped."""
 
     @classmethod
-    def initial(cls, size: int) -> Self:
+    def initial(cls, size: int, *, damp_sparse: bool = False) -> Self:
         """Statistics that change nothing."""
         none = Moments.empty(size)
         extremes = jnp.array([[LARGEST], [-LARGEST]], jnp.float32).repeat(size, axis=1)
-        return cls(jnp.int32(0), none.mean, none.variance, none.count, none, extremes)
+        deviation = jnp.ones(size, jnp.float32) if damp_sparse else None
+        return cls(jnp.int32(0), none.mean, none.variance, none.count, none, extremes, deviation)
 
     def after(self, x: Rows, valid: Valid) -> Self:
         """With the valid rows counted."""
@@ -102,11 +106,18 @@ class Statistics(Struct):
         whole = whole.unless(can_tell & is_spoilt, recent)
         recent = recent.unless(doubles, Moments.empty(len(self.mean)))
         extremes = jnp.stack([lowest, highest])
-        return type(self)(count, whole.mean, whole.variance, whole.count, recent, extremes)
+        deviation = self.deviation
+        if deviation is not None:
+            excess = jnp.where(valid[:, None], jnp.abs(x - whole.mean[None]) - deviation[None], 0.0)
+            deviation += excess.sum(0) / jnp.maximum(whole.count, 1)
+        return type(self)(
+            count, whole.mean, whole.variance, whole.count, recent, extremes, deviation
+        )
 
     def standardised(self, x: Float[Array, "*batch numbers"]) -> Float[Array, "*batch numbers"]:
-        """In standard deviations from the mean."""
-        mean, scale = (jnp.broadcast_to(y, x.shape) for y in (self.mean, 1 / self._spread(jnp)))
+        """In standard deviations from the mean, or in a larger unit for a sparse number."""
+        unit = self._spread(jnp) if self.deviation is None else self._damped(self.deviation)
+        mean, scale = (jnp.broadcast_to(y, x.shape) for y in (self.mean, 1 / unit))
         return jnp.clip((x - mean) * scale, -CLIP, CLIP)
 
     def outlier(self) -> tuple[int, float] | None:
@@ -120,6 +131,11 @@ class Statistics(Struct):
         is_far = np.abs(self.extremes - self.mean) > 5 * _WILD * spread
         found = np.argwhere(is_far & (sizes > CLIP * usual) & (self.count >= _FEWEST_ROWS))
         return (int(found[0, 1]), float(self.extremes[*found[0]])) if len(found) else None
+
+    def _damped(self, deviation: Float[Array, " numbers"]) -> Float[Array, " numbers"]:
+        """0.8·variance / deviation is σ for a Gaussian, and 0.4 of the height of rare spikes."""
+        by_spikes = _GAUSSIAN_DEVIATION * self.variance / jnp.where(deviation > 0, deviation, 1.0)
+        return jnp.maximum(self._spread(jnp), by_spikes)
 
     def _spread(self, xp: Any) -> Any:
         """The standard deviation. A constant has none, and is measured by its own size."""

@@ -25,7 +25,7 @@ _DEFINE_THE_NETWORKS = """
     hidden actor_hidden activation layer_norm actor_layer_norm network encoder unit_weights
     num_critics critic_atoms quantiles atoms v_min v_max dueling noisy popart heads shared_torso
     embedding_size memory memory_size context previous_action critic_only
-    normalize_observations normalize_rewards scale_by_return max_scaled_return
+    normalize_observations damp_sparse normalize_rewards scale_by_return max_scaled_return
 """
 _PLAIN_CRITICS = {"ddpg", "td3", "td3-bc", "sac", "sac-v", "mpo", "droq"}
 _UPDATES_TO_ADAPT, _UPDATES_FROM_NEW = 1_000, 5_000  # for critics, before the actor follows them

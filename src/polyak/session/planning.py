@@ -59,7 +59,9 @@ def new_plan(
             eval_source = eval_source and eval_source.with_kwargs(env_kwargs)
             options, dataset = Options(**of_run), find_dataset(env)
             source = Offline(dataset.name, interface_of(dataset, options))
-            chosen = offline.fitted_to(dataset, _resolved(chosen, source.interface, donor))
+            chosen = offline.fitted_to(
+                dataset, _resolved(chosen, source.interface, donor, plain=True)
+            )
         else:
             source = EnvSource(env, wrappers).with_kwargs(env_kwargs)
             options = Options(**source.usual_options | of_run)
@@ -123,13 +125,18 @@ def _with_teacher(chosen: Any, donor: Donor | None) -> tuple[Any, Donor | None]:
 
 
 def _resolved(
-    chosen: Algorithm | Auto, interface: Interface, donor: Donor | None, *, hardware: bool = False
+    chosen: Algorithm | Auto,
+    interface: Interface,
+    donor: Donor | None,
+    *,
+    hardware: bool = False,
+    plain: bool = False,
 ) -> Algorithm:
     if not isinstance(chosen, Auto):
         return chosen
     step_bytes = interface.stored_bytes(hindsight=bool(chosen.overrides.get("hindsight")))
     like = REGISTRY.get(donor.algorithm) if donor else None
-    picked = chosen.choose(interface.spec, step_bytes, hardware=hardware, like=like)
+    picked = chosen.choose(interface.spec, step_bytes, hardware=hardware, like=like, plain=plain)
     if donor is None:
         return picked
     inherited = donor.settings_for(type(picked), chosen.overrides, hardware=hardware)

@@ -12,6 +12,7 @@ from polyak.policy.statistics import Statistics
 
 _NORMALISERS = {  # each with a tensor that only it has
     "normalize_observations": "observations/mean",
+    "damp_sparse": "observations/deviation",
     "scale_by_return": "rewards/largest",
     "normalize_rewards": "rewards/first",
 }
