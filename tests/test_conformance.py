@@ -54,7 +54,7 @@ VARIANTS = {
     "td3-with-xqcs-parts": (
         "td3",
         {"critic_atoms": 7, "scale_by_return": True, "unit_weights": "hidden", "noise_repeat": 4}
-        | {"n_step": 3, "n_step_decay": 30, "recency": 2, "early_updates": 9}
+        | {"n_step": 3, "n_step_decay": 30, "recency": 2}
         | {"normalize_observations": True, "damp_sparse": True},
     ),
     "sac-with-memory": ("sac", MEMORY | {"n_step": 2, "action_change_penalty": 0.1}),

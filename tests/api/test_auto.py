@@ -94,7 +94,15 @@ def test_a_dataset_and_a_learner_get_the_plain_recipe():
     env, plain = Drift(True), chosen_for(Box(-1, 1, (2,)), {"plain": True}, **SMALL)
     learner = polyak.Learner("auto", env.observation_space, env.action_space, **SMALL)
     assert learner.policy.algorithm == plain
-    data = polyak.collect(learner.policy, env, steps=20)
+    obs = np.random.default_rng(0).normal(size=(21, 4))
+    data = polyak.Dataset.from_arrays(
+        obs=obs[:-1],
+        next_obs=obs[1:],
+        action=np.tile(env.action_space.low, (20, 1)),
+        reward=np.ones(20),
+        observation_space=env.observation_space,
+        action_space=env.action_space,
+    )
     offline = polyak.train("auto", data, steps=4, **SMALL).algorithm
     assert (offline.num_critics, offline.recency, offline.early_updates) == (2, 1, 0)
 
