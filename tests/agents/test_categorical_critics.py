@@ -74,6 +74,21 @@ def test_sac_fits_both_critics_to_the_distribution_of_the_lower_target():
     step.assert_descends("actor", actor_loss)
 
 
+@pytest.mark.parametrize(
+    ("settings", "is_warned"),
+    [
+        ({}, False),
+        ({"scale_by_return": False}, True),
+        ({"max_scaled_return": None}, True),
+        ({"v_min": 0.0}, True),
+    ],
+)
+def test_mass_at_the_edge_is_warned_of_unless_the_scale_will_catch_up(settings, is_warned):
+    algorithm = polyak.XQC(**settings)
+    assert algorithm.concern({"edge_mass": 0.01}) is None
+    assert bool(algorithm.concern({"edge_mass": 0.3})) == is_warned
+
+
 def test_the_value_is_the_mean_of_the_critics_expected_returns():
     learner = Learner("td3", critic_atoms=ATOMS)
     obs, action = learner.batch.obs, learner.batch.action

@@ -46,6 +46,10 @@ def test_each_trouble_is_found_alone(tmp_path, title):
     assert titles(tmp_path, TROUBLES[title]) == [title]
 
 
+def test_a_small_temperature_is_healthy_beside_rewards_that_are_scaled_by_the_return(tmp_path):
+    assert titles(tmp_path, {"train/alpha": 5e-5 * ONES}, scale_by_return=True) == []
+
+
 def test_a_run_short_of_its_budget_is_said_to_be(tmp_path):
     assert titles(tmp_path, {}, steps=50_000) == ["The budget is not spent"]
 

@@ -1,7 +1,7 @@
 """The algorithms and settings that `auto` picks from. docs/algorithms/auto.md gives the reasons.
 
-The *tuned* recipe is the winner of the tournament. The *plain* one serves wherever that does not
-fit, such as with memory, on a real device, or with certain overrides.
+The *tuned* recipe is the usual one. The *plain* one serves wherever that does not fit,
+such as with memory, on a real device, or with certain overrides.
 """
 
 import math
@@ -51,7 +51,7 @@ _BY_ACTIONS: dict[ActionKind, Recipe] = {
     "discrete": Recipe(DoubleDQN, _DISCRETE),
     "branching": Recipe(BranchingDQN, _DISCRETE),
 }
-KINDS = (CrossQ, *(recipe.kind for recipe in _BY_ACTIONS.values()))
+KINDS: tuple[type[Algorithm], ...] = (CrossQ, *(recipe.kind for recipe in _BY_ACTIONS.values()))
 
 # Holding random actions finds rewards that independent ones miss. It is only for few controls: a
 # robot with many joints falls over, and then learns to move on its back.
@@ -78,8 +78,7 @@ _CATEGORICAL = {
     "normalize_rewards": False,
     "initial_alpha": 0.005,
     "n_step_decay": 30_000,
-    # One critic costs half as much as two, and their minimum makes a policy timid.
-    "num_critics": 1,
+    "num_critics": 1,  # at half the cost of two
 }
 # A robot that commits itself early learns to move on its back.
 _JOINTED = {"learning_starts": 4_000, "early_updates": 0, "average_step": 0.002}

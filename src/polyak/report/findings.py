@@ -113,7 +113,8 @@ def _saturated(run: Logged) -> str | None:
 )
 def _frozen(run: Logged) -> str | None:
     alpha = _lately(run, "train/alpha")
-    return f"α is {alpha:.2g}" if run.settings.get("alpha") == "auto" and alpha < 1e-4 else None
+    least = 1e-6 if run.settings.get("scale_by_return") else 1e-4  # α is in the rewards' units
+    return f"α is {alpha:.2g}" if run.settings.get("alpha") == "auto" and alpha < least else None
 
 
 @_finds(

@@ -95,11 +95,17 @@ class Continuous(Remembering, Asymmetric, TargetNetwork, NStepReplay):
         support = self._critic_support()
         if support is None or metrics.get("edge_mass", 0) <= MOST_EDGE_MASS:
             return super().concern(metrics)
+        if self._scales_returns_into(support):  # the scale lags early on, and then catches up
+            return super().concern(metrics)
         return (
             f"Returns pile up at the edge of the support, {support.low:g} to {support.high:g}, so "
-            "values are cut off there. Use scale_by_return, lower initial_alpha, or widen v_min "
+            "values are cut off there. Use scale_by_return with max_scaled_return, or widen v_min "
             "and v_max."
         )
+
+    def _scales_returns_into(self, support: Support) -> bool:
+        most = built_in_value(self, "scale_by_return") and built_in_value(self, "max_scaled_return")
+        return bool(most) and most <= min(-support.low, support.high)
 
     def _waiting(self, optimizer: Optimizer) -> Optimizer:
         return replace(optimizer, waits=built_in_value(self, "critic_warm_up"))
