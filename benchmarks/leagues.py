@@ -83,7 +83,7 @@ LEAGUES = {
         yardstick=_SAC,
         recipes={
             "auto": AUTO,
-            "two critics": AUTO | {"num_critics": 2},
+            "one critic": AUTO | {"num_critics": 1},
             "a scalar critic": AUTO | {"critic_atoms": None},
             "no unit weights": AUTO | {"unit_weights": None},
             "1-step returns": AUTO | {"n_step": 1},

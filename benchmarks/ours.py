@@ -87,11 +87,13 @@ def command(*arguments):
     return subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout
 
 
-def outcome(folder, axis, metric):
+def outcome(folder, axis, metric, wrapper=()):
     """A run's final policy on fresh episodes, and the curve of one metric of its log."""
     lines = [json.loads(x) for x in Path(folder, "metrics.jsonl").read_text().splitlines()]
     return {
-        "return": json.loads(command("eval", folder, "--episodes", EPISODES, "--json"))["mean"],
+        "return": json.loads(command("eval", folder, *wrapper, "--episodes", EPISODES, "--json"))[
+            "mean"
+        ],
         "steps": lines[-1]["step"],
         "curve": [(line[axis], round(line[metric], 2)) for line in lines if metric in line],
     }
@@ -102,9 +104,9 @@ def returns(name, seed, algorithm="auto", seconds=None):
     with tempfile.TemporaryDirectory() as out:
         task = TASKS[name]
         flags = ["--max-seconds", seconds or task.seconds, "--seed", seed, "--out", out]
-        flags += ["--wrapper", task.wrapper] if task.wrapper else []
-        command("train", algorithm, task.env or name, *flags)
-        return outcome(out, "seconds", "return")
+        wrapper = ["--wrapper", task.wrapper] if task.wrapper else []
+        command("train", algorithm, task.env or name, *flags, *wrapper)
+        return outcome(out, "seconds", "return", wrapper)
 
 
 def matrix_rate():

@@ -18,7 +18,7 @@ def package(library):
 def like_auto(library, env, seed, learning_starts=None):
     """SAC or CrossQ, with as much of auto's recipe as the library can take.
 
-    Each has one critic. Neither has its categorical loss, scaled rewards, shrinking n-step returns,
+    Neither has its categorical loss, scaled rewards, shrinking n-step returns,
     recency, early updates, averaged policy, held warm-up actions or overlap. SB3's SAC has no
     LayerNorm and no actor delay.
     """
@@ -26,8 +26,9 @@ def like_auto(library, env, seed, learning_starts=None):
     from stable_baselines3.common.vec_env import VecNormalize
 
     envs = VecNormalize(make_vec_env(env, n_envs=8, seed=seed), norm_reward=False)
-    networks = {"net_arch": {"pi": [64, 64], "qf": [128, 128]}, "n_critics": 1}
+    networks = {"net_arch": {"pi": [64, 64], "qf": [128, 128]}}
     is_jointed = envs.action_space.shape[0] > 2
+    networks["n_critics"] = 2 if is_jointed else 1
     if is_jointed:
         make, own = package("sbx" if library == "sbx" else "sb3-contrib").CrossQ, {}
     else:
@@ -39,7 +40,7 @@ def like_auto(library, env, seed, learning_starts=None):
         envs,
         seed=seed,
         learning_rate=1e-3,
-        learning_starts=learning_starts or (4_000 if is_jointed else 2_000),
+        learning_starts=learning_starts or (4_000 if is_jointed else 5_000),
         batch_size=128,
         gradient_steps=2,
         n_steps=3,

@@ -70,7 +70,8 @@ _HARDWARE = {
     "average_step": 0.01,
 }
 
-_TUNED = {"learning_starts": 2_000, "early_updates": 4_000, "average_step": 0.005, "recency": 2.0}
+# A shorter warm-up often misses a sparse reward.
+_TUNED = {"learning_starts": 5_000, "early_updates": 4_000, "average_step": 0.005, "recency": 2.0}
 _TUNED_DISCRETE = {"epsilon_steps": 15_000}
 _CATEGORICAL = {
     "critic_atoms": 32,
@@ -78,14 +79,13 @@ _CATEGORICAL = {
     "normalize_rewards": False,
     "initial_alpha": 0.005,
     "n_step_decay": 30_000,
-    "num_critics": 1,  # at half the cost of two
 }
 # A robot that commits itself early learns to move on its back.
 _JOINTED = {"learning_starts": 4_000, "early_updates": 0, "average_step": 0.002}
-_BATCH_NORMALISED = {"initial_alpha": 0.01, "unit_weights": "hidden"}
-# Many controls let the actor exploit one critic's errors. Such robots also sense many contacts.
-_MANY_JOINTS = {"num_critics": 2, "damp_sparse": True}
-_MOST_FEW_CONTROLS, _MOST_FOR_ONE_CRITIC = 2, 6
+_ONE_CRITIC = {"num_critics": 1}  # at half the cost of two. With more controls it is unreliable
+_BATCH_NORMALISED = {"initial_alpha": 0.01, "unit_weights": "hidden", "n_step_decay": 100_000}
+_MANY_JOINTS = {"damp_sparse": True}  # such robots sense many contacts
+_MOST_FEW_CONTROLS, _MOST_FOR_CROSSQ = 2, 6
 _LARGEST_BOARD = 15  # cells a side. Larger images have deeper and dearer convolutions
 
 
@@ -98,8 +98,8 @@ def tuned(spec: Spec) -> Recipe | None:
     if spec.action_kind != "continuous":
         return Recipe(kind, values | own | _TUNED_DISCRETE)
     if _has_few_controls(spec):
-        return Recipe(SAC, values | _SOFT | _CATEGORICAL)
-    if spec.action_size <= _MOST_FOR_ONE_CRITIC:
+        return Recipe(SAC, values | _SOFT | _CATEGORICAL | _ONE_CRITIC)
+    if spec.action_size <= _MOST_FOR_CROSSQ:
         return Recipe(CrossQ, values | _CONTINUOUS | _CATEGORICAL | _JOINTED | _BATCH_NORMALISED)
     return Recipe(SAC, values | _SOFT | _CATEGORICAL | _JOINTED | _MANY_JOINTS)
 
