@@ -90,9 +90,8 @@ class Auto:
         refuse_unknown(self.overrides, known, f"auto chose {recipe.kind.name}, which")
         row_bytes = observation_bytes + 4 * spec.action_size
         values = recipe.values | {"buffer_size": min(_MOST_ROWS, _MOST_REPLAY_BYTES // row_bytes)}
-        kept: recipes.Values = {
-            n: x for n, x in values.items() if n in known and n not in self._displaced()
-        }
+        usable = known.keys() - self._displaced()
+        kept: recipes.Values = {name: x for name, x in values.items() if name in usable}
         return recipe.kind(**kept | dict(self.overrides))
 
     def _fits(self, tuned: recipes.Recipe, spec: Spec) -> bool:

@@ -114,10 +114,13 @@ class Pipeline:
         weights = Weights(agent, None, None)
         if algorithm.normalize_observations:
             size = preprocessing.count_numbers(self.interface.observations)
-            robust = Statistics.initial(size, damp_sparse=built_in_value(algorithm, "damp_sparse"))
-            weights = weights.replace(
-                statistics=PlainStatistics.initial(size) if is_legacy else robust
+            damp = built_in_value(algorithm, "damp_sparse")
+            statistics = (
+                PlainStatistics.initial(size)
+                if is_legacy
+                else Statistics.initial(size, damp_sparse=damp)
             )
+            weights = weights.replace(statistics=statistics)
         if built_in_value(algorithm, "scale_by_return"):
             bound = built_in_value(algorithm, "max_scaled_return")
             return weights.replace(rewards=ReturnScale.initial(algorithm.gamma, bound))
