@@ -83,7 +83,12 @@ _CATEGORICAL = {
 # A robot that commits itself early learns to move on its back.
 _JOINTED = {"learning_starts": 4_000, "early_updates": 0, "average_step": 0.002}
 _ONE_CRITIC = {"num_critics": 1}  # at half the cost of two. With more controls it is unreliable
-_BATCH_NORMALISED = {"initial_alpha": 0.01, "unit_weights": "hidden", "n_step_decay": 100_000}
+_BATCH_NORMALISED = {
+    "initial_alpha": 0.01,
+    "unit_weights": "hidden",
+    "n_step_decay": 20_000,
+    "renorm_warm_up": 2_000,  # the default is more updates than most runs make
+}
 _MANY_JOINTS = {"damp_sparse": True}  # such robots sense many contacts
 _MOST_FEW_CONTROLS, _MOST_FOR_CROSSQ = 2, 6
 _LARGEST_BOARD = 15  # cells a side. Larger images have deeper and dearer convolutions

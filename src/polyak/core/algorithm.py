@@ -159,7 +159,7 @@ class Algorithm(Settings, ABC):
             0,
             "Extra updates in all, most of them early. They start at one a step after the warm-up, "
             "and half of them are made within this many steps.",
-            Range(0, COUNT.high),
+            Range(0, 10**8),  # with the most that steps can earn, this still fits in int32
         )
     )
 
