@@ -79,12 +79,13 @@ TASKS = {
     "InvertedDoublePendulum-v5": Task(30, seeds=1),
     "MountainCar-v0": Task(30, seeds=1),
 }
-SEEDS = (100, 101, 102)
+SEEDS = (101, 102, 103)
 """Not used in tuning."""
 EPISODES = 10
 
 TEN_MINUTES = ("sac", "tqc", "droq", "crossq", "td7")
 """Each gets 600 s of HalfCheetah, with its defaults."""
+TEN_MINUTES_SEED = 100
 
 
 @dataclass(frozen=True)

@@ -47,30 +47,41 @@ _ACTOR = {"actor_hidden": [64, 64], "initial_alpha": 0.1}
 _TARGETS = {"layer_norm": True, "tau": 0.02, "target_period": 1, "normalize_rewards": True}
 _SAC = _SHARED | _ACTOR | _TARGETS | {"algorithm": "sac", "actor_layer_norm": False}
 _SAC |= {"actor_delay": 2}
-_CROSSQ = _SHARED | _ACTOR | {"algorithm": "crossq", "normalize_rewards": True}
-_FEWER_UPDATES = {"updates_per_step": 0.125, "n_step_decay": 60_000}
+_PLAIN = AUTO | {"initial_alpha": 0.1}  # the tuned recipe has no place for this override
+_SLOW_DECAY = AUTO | {"n_step_decay": 100_000, "renorm_warm_up": 100_000}
+_FEWER_UPDATES = {"updates_per_step": 0.125}
+_FALLING_RATE = {"decay_steps": 60_000, "final_rate_fraction": 0.3}
 _DQN = _SHARED | _TARGETS | {"algorithm": "double-dqn", "dueling": True, "warm_up_hold": 32}
 _DQN |= {"epsilon_end": 0.02, "epsilon_steps": 30_000}
 
 LEAGUES = {
-    "continuous": League(
+    "few-joints": League(
         tasks=(
             Task("HalfCheetah-v5", 200_000, 0, 8_500),
             Task("Hopper-v5", 200_000, 0, 3_300),
             Task("Walker2d-v5", 200_000, 0, 4_600),
-            Task("Ant-v5", 150_000, 0, 3_500),
             Task("BipedalWalker-v3", 150_000, -100, 290),
         ),
-        held_back=(
-            Task("Pusher-v5", 100_000, -150, -25),
-            Task("InvertedDoublePendulum-v5", 60_000, 50, 9_350),
-            Task("LunarLanderContinuous-v3", 100_000, -200, 240),
-        ),
+        held_back=(Task("dm_control/walker-walk-v0", 60_000, 0, 950),),
         yardstick=_SAC,
         recipes={
             "auto": AUTO,
-            "plain": AUTO | {"initial_alpha": 0.1},
-            "two scalar critics, fewer updates": _CROSSQ | _FEWER_UPDATES,
+            "plain": _PLAIN,
+            "late renormalisation": AUTO | {"renorm_warm_up": 100_000},
+            "slow decay": _SLOW_DECAY,
+            "slow decay, one critic": _SLOW_DECAY | {"num_critics": 1},
+            "slow decay, fewer updates": _SLOW_DECAY | _FEWER_UPDATES,
+        },
+    ),
+    "many-joints": League(
+        tasks=(Task("Ant-v5", 150_000, 0, 3_500),),
+        held_back=(Task("Pusher-v5", 100_000, -150, -25),),
+        yardstick=_SAC,
+        recipes={
+            "auto": AUTO,
+            "plain": _PLAIN,
+            "slower actor": AUTO | {"actor_learning_rate": 3e-4},
+            "slower actor, fewer updates": AUTO | {"actor_learning_rate": 3e-4} | _FEWER_UPDATES,
         },
     ),
     "parts": League(
@@ -103,8 +114,7 @@ LEAGUES = {
         recipes={
             "auto": AUTO,
             "plain": _DQN | {"learning_starts": 8_000, "buffer_size": 1_000_000},
-            "shrinking n": AUTO | {"n_step": 5, "n_step_decay": 30_000},
-            "narrow, more updates": AUTO | {"hidden": [64, 64], "updates_per_step": 0.5},
+            "a falling rate, slower targets": AUTO | _FALLING_RATE | {"tau": 0.01},
         },
     ),
 }

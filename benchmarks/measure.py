@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from cases import CASES, CHEETAH, SEEDS, TASKS, TEN_MINUTES
+from cases import CASES, CHEETAH, SEEDS, TASKS, TEN_MINUTES, TEN_MINUTES_SEED
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results.json"
@@ -92,8 +92,8 @@ def returns(env, measure, *arguments):
     return cell
 
 
-def ten_minutes(algorithm, seed):
-    cell = ours("returns", CHEETAH, seed, algorithm, 600)
+def ten_minutes(algorithm):
+    cell = ours("returns", CHEETAH, TEN_MINUTES_SEED, algorithm, 600)
     return {key: cell[key] for key in ("return", "steps")}
 
 
@@ -111,7 +111,7 @@ def cells(pythons):
 
 def one_core_cells(pythons, seed):
     for algorithm in TEN_MINUTES:
-        yield f"{ONE_CORE}/ten-minutes/{algorithm}", partial(ten_minutes, algorithm, seed)
+        yield f"{ONE_CORE}/ten-minutes/{algorithm}", partial(ten_minutes, algorithm)
     peer = partial(run, pythons.peers, HERE / "peers.py", "returns")
     for env in (env for env, task in TASKS.items() if task.with_peers):
         jobs = {"polyak-auto": partial(ours, "returns")}
