@@ -65,7 +65,7 @@ learning: $(VENV)/dev
 
 # Ranks recipes for auto, and goes on where it stopped. K=discrete picks a league; MINUTES=30 limits it.
 tournament: $(VENV)/simulators
-	$(BIN)/python benchmarks/tournament.py $(or $(K),few-joints many-joints discrete) --minutes $(or $(MINUTES),inf)
+	$(BIN)/python benchmarks/tournament.py $(or $(K),few-joints many-joints discrete boards) --minutes $(or $(MINUTES),inf)
 
 # Two to three hours. It goes on where it stopped. SEED=1 adds another seed.
 reproduce: $(VENV)/dev

@@ -15,6 +15,12 @@ class Task:
     """Each recipe gets the CPU time in which the league's yardstick takes this many."""
     poor: float
     good: float
+    wrapper: str | None = None
+
+    @property
+    def arguments(self):
+        """How `polyak.train` is told of it."""
+        return {"env": self.env} | ({"wrapper": self.wrapper} if self.wrapper else {})
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ _FEWER_UPDATES = {"updates_per_step": 0.125}
 _FALLING_RATE = {"decay_steps": 60_000, "final_rate_fraction": 0.3}
 _DQN = _SHARED | _TARGETS | {"algorithm": "double-dqn", "dueling": True, "warm_up_hold": 32}
 _DQN |= {"epsilon_end": 0.02, "epsilon_steps": 30_000}
+_IMAGE_ONLY = "minigrid.wrappers:ImgObsWrapper"
 
 LEAGUES = {
     "few-joints": League(
@@ -116,5 +123,11 @@ LEAGUES = {
             "plain": _DQN | {"learning_starts": 8_000, "buffer_size": 1_000_000},
             "a falling rate, slower targets": AUTO | _FALLING_RATE | {"tau": 0.01},
         },
+    ),
+    "boards": League(
+        tasks=(Task("MiniGrid-DoorKey-5x5-v0", 40_000, 0, 0.96, _IMAGE_ONLY),),
+        held_back=(Task("MiniGrid-LavaGapS5-v0", 40_000, 0, 0.94, _IMAGE_ONLY),),
+        yardstick=_DQN,
+        recipes={"auto": AUTO, "held warm-up actions": AUTO | {"warm_up_hold": 32}},
     ),
 }

@@ -28,11 +28,11 @@ SETTLING_STEPS, TIMED_STEPS, TURNS = 200, 1_000, 3
 EVALUATION = {"eval_every": 0, "eval_episodes": 5, "eval_max_steps": 2_000}
 
 
-def resolved(recipe, env):
-    """The algorithm that a recipe means in an environment."""
+def resolved(recipe, task):
+    """The algorithm that a recipe means on a task."""
     algorithm = polyak.algorithm(recipe["algorithm"], **without_name(recipe))
     if isinstance(algorithm, polyak.Auto):
-        interface = EnvSource(env).interface(EnvOptions())
+        interface = EnvSource(task.env, task.wrapper).interface(EnvOptions())
         return algorithm.choose(interface.spec, interface.stored_bytes())
     return algorithm
 
@@ -41,26 +41,26 @@ def without_name(recipe):
     return {name: value for name, value in recipe.items() if name != "algorithm"}
 
 
-def spelt_out(recipe, env):
+def spelt_out(recipe, task):
     """Its settings that are not the defaults. A score is kept while these stay the same."""
-    algorithm = resolved(recipe, env)
-    return {"algorithm": algorithm.name, "env": env} | changed_settings(algorithm)
+    algorithm = resolved(recipe, task)
+    return {"algorithm": algorithm.name} | task.arguments | changed_settings(algorithm)
 
 
 def equal_steps(recipe, yardstick, task):
     """The recipe's budget. Its early updates count as the steps that would earn as many."""
-    algorithm = resolved(recipe, task.env)
-    steps = task.steps * pace(recipe, yardstick, task.env)
+    algorithm = resolved(recipe, task)
+    steps = task.steps * pace(recipe, yardstick, task)
     return int(round(steps - algorithm.early_updates / algorithm.updates_per_step, -3))
 
 
-def pace(recipe, yardstick, env):
+def pace(recipe, yardstick, task):
     """The recipe's steps in the CPU time of one of the yardstick's. The two take turns."""
-    turns = [[cpu_seconds(x, env) for x in (yardstick, recipe)] for _ in range(TURNS)]
+    turns = [[cpu_seconds(x, task) for x in (yardstick, recipe)] for _ in range(TURNS)]
     return float(np.median([theirs / own for theirs, own in turns]))
 
 
-def cpu_seconds(recipe, env):
+def cpu_seconds(recipe, task):
     """Of some steps after the warm-up and the compiling."""
     times = []
 
@@ -68,11 +68,13 @@ def cpu_seconds(recipe, env):
         def on_checkpoint(self, run, path):
             times.append(time.process_time())
 
-    algorithm = dataclasses.replace(resolved(recipe, env), early_updates=0, learning_starts=400)
+    algorithm = dataclasses.replace(resolved(recipe, task), early_updates=0, learning_starts=400)
     start = algorithm.learning_starts + SETTLING_STEPS
     settings = {"checkpoint_every": start, "steps": start + TIMED_STEPS, "eval_every": 0}
     with tempfile.TemporaryDirectory() as out:
-        polyak.train(algorithm, env, out=out, callbacks=Timer(), progress=False, **settings)
+        polyak.train(
+            algorithm, out=out, callbacks=Timer(), progress=False, **task.arguments, **settings
+        )
     return times[1] - times[0]
 
 
@@ -100,7 +102,7 @@ class Tournament:
     def scores(self, names, tasks, seeds):
         """Normalised returns [seeds, tasks], for each recipe whose runs have all finished."""
         values = {
-            (name, task): spelt_out(self.league.recipes[name], task.env)
+            (name, task): spelt_out(self.league.recipes[name], task)
             for name in names
             for task in tasks
         }

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
+from gymnasium.wrappers import TransformObservation
 
 from polyak.core.code import load_module
 from polyak.sweeps.pools import Pool
@@ -13,6 +15,18 @@ from tests.fixtures.shared import DRIFT, ROOT
 
 tournament = load_module(str(ROOT / "benchmarks" / "tournament.py"))
 leagues, standings = (load_module(name) for name in ("leagues", "standings"))
+
+
+def as_board(env):
+    board = Box(0, 255, (7, 7, 3), np.uint8)
+    return TransformObservation(env, lambda _: board.low, board)
+
+
+# For the leagues whose simulators may not be installed.
+STAND_INS = {
+    "discrete": leagues.Task(DRIFT, 1, 0, 1),
+    "boards": leagues.Task(DRIFT, 1, 0, 1, as_board),
+}
 
 
 def test_a_recipe_that_sometimes_fails_ranks_below_a_steady_one():
@@ -34,8 +48,8 @@ def test_only_a_clear_loser_is_dropped():
 @pytest.mark.parametrize("name", leagues.LEAGUES)
 def test_every_recipe_is_valid_and_no_task_that_is_held_back_is_played(name):
     league = leagues.LEAGUES[name]
-    env = DRIFT if name == "discrete" else league.tasks[0].env
-    recipes = [tournament.spelt_out(recipe, env) for recipe in league.recipes.values()]
+    task = STAND_INS.get(name, league.tasks[0])
+    recipes = [tournament.spelt_out(recipe, task) for recipe in league.recipes.values()]
     assert len(set(map(str, recipes))) == len(recipes)
     assert not {task.env for task in league.tasks} & {task.env for task in league.held_back}
 
@@ -55,7 +69,7 @@ def test_it_gives_equal_time_drops_a_loser_and_goes_on_from_its_file(tmp_path, m
 
     monkeypatch.setattr(tournament.pools, "local", lambda _: contextlib.nullcontext(Pool(2, start)))
     monkeypatch.setattr(tournament.Trial, "score", lambda trial: trial.values["gamma"])
-    monkeypatch.setattr(tournament, "cpu_seconds", lambda recipe, env: 2 if recipe else 1)
+    monkeypatch.setattr(tournament, "cpu_seconds", lambda recipe, task: 2 if recipe else 1)
     for _ in range(2):
         scores, held_back = tournament.Tournament(league, math.inf, tmp_path / "scores.json").play()
         assert [(n, len(scores[n])) for n in standings.ranked(scores)] == [

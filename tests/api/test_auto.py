@@ -90,6 +90,12 @@ def test_a_default_keeps_the_tuned_recipe_and_an_override_drops_only_what_it_con
     )
 
 
+def test_the_warm_up_holds_its_actions_except_on_a_board():
+    board = interface(Box(0, 255, (7, 7, 3), np.uint8), actions=Discrete(3))
+    assert polyak.Auto().choose(board.spec).warm_up_hold == 1
+    assert chosen_for(Discrete(3)).warm_up_hold > 1
+
+
 def test_a_dataset_and_a_learner_get_the_plain_recipe():
     env, plain = Drift(True), chosen_for(Box(-1, 1, (2,)), {"plain": True}, **SMALL)
     learner = polyak.Learner("auto", env.observation_space, env.action_space, **SMALL)

@@ -73,6 +73,7 @@ _HARDWARE = {
 # A shorter warm-up often misses a sparse reward.
 _TUNED = {"learning_starts": 5_000, "early_updates": 4_000, "average_step": 0.005, "recency": 2.0}
 _TUNED_DISCRETE = {"epsilon_steps": 15_000}
+_BOARD = {"warm_up_hold": 1}  # on a grid, a held action only spins or pushes at a wall
 _CATEGORICAL = {
     "critic_atoms": 32,
     "scale_by_return": True,
@@ -101,7 +102,7 @@ def tuned(spec: Spec) -> Recipe | None:
     kind, own = _BY_ACTIONS[spec.action_kind]
     values = _common(spec) | _TUNED
     if spec.action_kind != "continuous":
-        return Recipe(kind, values | own | _TUNED_DISCRETE)
+        return Recipe(kind, values | own | _TUNED_DISCRETE | (_BOARD if spec.images else {}))
     if _has_few_controls(spec):
         return Recipe(SAC, values | _SOFT | _CATEGORICAL | _ONE_CRITIC)
     if spec.action_size <= _MOST_FOR_CROSSQ:
