@@ -74,6 +74,7 @@ LEAGUES = {
         recipes={
             "auto": AUTO,
             "plain": _PLAIN,
+            "a falling rate": AUTO | {"decay_steps": 300_000, "final_rate_fraction": 0.2},
             "late renormalisation": AUTO | {"renorm_warm_up": 100_000},
             "slow decay": _SLOW_DECAY,
             "slow decay, one critic": _SLOW_DECAY | {"num_critics": 1},
