@@ -31,7 +31,9 @@ def beside_peers(tasks, labels, path):
                     axes.plot(*zip(*cell["curve"], strict=True), f"C{index}", label=labels[who])
             axes.set(title=env, xlabel="seconds", xlim=(0, TASKS[env].seconds))
         row[0].set_ylabel("training return")
-        row[0].legend(fontsize="small")
+        lines = {line.get_label(): line for axes in row for line in axes.lines}
+        shown = [lines[label] for label in labels.values() if label in lines]
+        row[0].figure.legend(handles=shown, loc="outside lower center", ncols=len(shown))
 
 
 def beside_papers(runs, path):
