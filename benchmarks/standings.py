@@ -1,8 +1,12 @@
 """Ranking recipes by their normalised returns, and telling which have clearly lost."""
 
 import numpy as np
+from tables import figure
 
 from polyak.report.statistics import estimate, iqm
+
+FEWEST_RUNS = 3
+"""To drop a recipe on. The bootstrap interval of a single run has no width, so any gap is clear."""
 
 
 def ranked(scores):
@@ -26,6 +30,8 @@ def worst_seeds(scores):
 def survivors(scores):
     """Those that are not behind the leader by a whole 95% interval, run against run."""
     leader = scores[ranked(scores)[0]]
+    if leader.size < FEWEST_RUNS:
+        return list(scores)
     return [name for name, own in scores.items() if estimate([(own - leader).ravel()]).high >= 0]
 
 
@@ -36,7 +42,7 @@ def table(scores, tasks):
         own, found = scores[name], estimate(list(scores[name].T))
         interval = f" ({found.low:.2f} to {found.high:.2f})" if len(own) > 1 else ""
         medians = zip(tasks, np.median(own, 0), strict=True)
-        returns = [f"{task.poor + x * (task.good - task.poor):,.0f}" for task, x in medians]
+        returns = [figure(task.poor + x * (task.good - task.poor)) for task, x in medians]
         yield [
             name,
             str(len(own)),

@@ -144,7 +144,7 @@ class Tournament:
             place, task, trial = running.pop(done)
             if (failure := done.result()) and "diverged" not in failure:
                 raise RuntimeError(f"{trial.path}: {failure}")
-            score = task.poor if failure else round(trial.score(), 1)
+            score = task.poor if failure else round(trial.score(), 3)
             self.kept[place]["returns"][str(trial.seed)] = score
             print(
                 f"{self.kept[place]['recipe']}, {task.env}, seed {trial.seed}: {score}", flush=True

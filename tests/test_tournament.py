@@ -45,6 +45,16 @@ def test_only_a_clear_loser_is_dropped():
     assert standings.survivors(scores) == ["leader", "mixed"]
 
 
+def test_one_run_drops_nothing():
+    scores = {"leader": np.array([[0.9]]), "behind": np.array([[0.1]])}
+    assert standings.survivors(scores) == ["leader", "behind"]
+
+
+def test_the_table_shows_the_fraction_of_a_small_return():
+    _, row = standings.table({"auto": np.array([[0.5]])}, [leagues.Task(DRIFT, 1, 0, 0.96)])
+    assert row[-1] == "0.48"
+
+
 @pytest.mark.parametrize("name", leagues.LEAGUES)
 def test_every_recipe_is_valid_and_no_task_that_is_held_back_is_played(name):
     league = leagues.LEAGUES[name]
@@ -75,8 +85,8 @@ def test_it_gives_equal_time_drops_a_loser_and_goes_on_from_its_file(tmp_path, m
         assert [(n, len(scores[n])) for n in standings.ranked(scores)] == [
             ("best", 4),
             ("auto", 4),
-            ("worst", 1),
+            ("worst", 2),
         ]
         assert list(held_back) == ["auto", "best"]
-        assert len(started) == 2 * (4 + 4 + 1) + 2 * 4
+        assert len(started) == 2 * (4 + 4 + 2) + 2 * 4
     assert {steps for _, steps in started} == {5_000, 10_000, 15_000}
