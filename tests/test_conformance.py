@@ -108,6 +108,10 @@ class Trained:
 def trained(request, tmp_path_factory):
     name, settings, env = request.param
     folder = tmp_path_factory.mktemp(name)
+    # A worker may set up a case twice, and would then load its update without tracing it.
+    environment = pytest.MonkeyPatch()
+    environment.setenv("POLYAK_CACHE", str(folder / "cache"))
+    request.addfinalizer(environment.undo)
     if has(name, "target_period"):
         settings = settings | {"target_period": 7}
     witness = Witness(folder / "interrupted")
