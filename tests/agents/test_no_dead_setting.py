@@ -122,7 +122,8 @@ def varied(name, setting):
         on = on | WITH_CRITICS.get(setting, {})
     base, other = small(name, **on), OTHER[setting]
     if other is FLIP:
-        other = not (base.layer_norm if setting == "actor_layer_norm" else getattr(base, setting))
+        follows_the_critics = setting == "actor_layer_norm" and base.actor_layer_norm is None
+        other = not (base.layer_norm if follows_the_critics else getattr(base, setting))
     sums_rewards = base.needs().view == "returns" or getattr(base, "n_step", 1) > 1
     if setting == "shaping" and sums_rewards:  # which take no other kind
         return base, small(name, **FEATURE["potential"])
