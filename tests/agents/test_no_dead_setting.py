@@ -121,9 +121,10 @@ def varied(name, setting):
     if "critic_atoms" in describe(REGISTRY[name]):
         on = on | WITH_CRITICS.get(setting, {})
     base, other = small(name, **on), OTHER[setting]
-    if other is FLIP:
-        follows_the_critics = setting == "actor_layer_norm" and base.actor_layer_norm is None
-        other = not (base.layer_norm if follows_the_critics else getattr(base, setting))
+    if setting == "actor_layer_norm":  # whose default may be to follow layer_norm
+        other = not base.design(layer_norm=base.actor_layer_norm).layer_norm
+    elif other is FLIP:
+        other = not getattr(base, setting)
     sums_rewards = base.needs().view == "returns" or getattr(base, "n_step", 1) > 1
     if setting == "shaping" and sums_rewards:  # which take no other kind
         return base, small(name, **FEATURE["potential"])
