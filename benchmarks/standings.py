@@ -6,7 +6,7 @@ from tables import figure
 from polyak.report.statistics import estimate, iqm
 
 FEWEST_RUNS = 3
-"""To drop a recipe on. The bootstrap interval of a single run has no width, so any gap is clear."""
+"""No recipe is dropped on fewer. One run's interval has no width, so any gap would look clear."""
 
 
 def ranked(scores):
