@@ -177,6 +177,23 @@ def test_a_lag_that_no_observation_shows_is_taken_into_account():
 
 
 @pytest.mark.long
+def test_a_bias_that_differs_by_episode_stays_with_each_play():
+    class Biased(Tank):
+        def reset(self, *, seed=None, options=None):
+            first = super().reset(seed=seed)
+            self.bias = self.np_random.normal(0, 0.3)
+            return first
+
+        def step(self, action):
+            return super().step(action + self.bias)
+
+    result = polyak.estimate(rule(0.5), logged(Biased(), rule(1, noise=0.3), 100))
+    true = polyak.evaluate(rule(0.5), Biased, episodes=1_000).mean
+    assert_holds(result, true, within=8)
+    assert result.gain[1] < 0
+
+
+@pytest.mark.long
 def test_where_outcomes_are_too_rough_only_the_logger_is_estimated():
     class Rugged(Tank):
         def step(self, action):

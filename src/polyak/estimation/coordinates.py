@@ -32,6 +32,7 @@ class Coordinates:
     """Numbers are measured in their standard deviations over the logs.
 
     A point has a situation's principal components, its code, an action's numbers and their code.
+    Any offsets of its episode come last.
     """
 
     def __init__(self, actor: Actor, logs: Trajectory, last_step: int | None = None) -> None:
@@ -53,9 +54,16 @@ class Coordinates:
         self._stretch = np.repeat([1, 10 * OTHER_CHOICE, 1, OTHER_CHOICE], sizes)
         self._stretch[_SEARCHED : sizes[0]] = 0
 
-    def of(self, now: Situation, action: np.ndarray, time: int) -> Points:
+    def add_offsets(self, offsets: Points) -> None:
+        """Those of each logged row. They count as a part of its situation."""
+        self.logged = np.hstack([self.logged, offsets], dtype=np.float32)
+        self.is_action = np.pad(self.is_action, (0, offsets.shape[1]))
+        self._stretch = np.pad(self._stretch, (0, offsets.shape[1]), constant_values=1)
+
+    def of(self, now: Situation, action: np.ndarray, time: int, offsets: Points) -> Points:
         """The points of some steps, all `time` steps into their episodes."""
-        return self._points(self._raw(now, time), self._raw_action(action))
+        points = self._points(self._raw(now, time), self._raw_action(action))
+        return np.hstack([points, offsets], dtype=np.float32)
 
     def searched(self, points: Points, *, with_action: bool = True) -> Points:
         """The points as their distances are measured."""

@@ -54,8 +54,11 @@ class Corrections:
         outcomes = np.concatenate([changes, logs.rewards[:, None]], -1)
         pairs = rows_of(pairs, is_smooth[pairs[0]] & is_smooth[pairs[1]])
         places = jax.tree.map((is_smooth.cumsum() - 1).take, pairs)
-        fitted = rows_of((self._logged, outcomes), is_smooth)
-        self._slopes = Slopes(fitted[0], fitted[1], places, members, random)
+        fitted = rows_of((self._logged, outcomes, episodes.owners()), is_smooth)
+        self._slopes = Slopes(fitted[0], fitted[1], fitted[2], places, members, random)
+        self.offsets = np.zeros((len(logs.stops), self._slopes.offsets.shape[1]))
+        """What sets each episode apart though no observation shows it, such as a device's bias."""
+        self.offsets[: len(self._slopes.offsets)] = self._slopes.offsets
         misfit = self._slopes.misfit * min(episodes.lengths.max() / _COMPOUNDING, 1)
         self.trust = 0.0 if interface.spec.images else 1 / (1 + (misfit / _TOLERABLE_MISFIT) ** 2)
         """From 1, if the corrections can be relied on, down to 0. They are scaled by it."""

@@ -74,11 +74,21 @@ class Simulator:
         logs, random = evidence.rows, np.random.default_rng(seed)
         last_step = evidence.longest - 1 if evidence.ends_on_time else None
         self._actor = actor
-        self.coordinates = coordinates = Coordinates(actor, logs, last_step)
+        self.coordinates = Coordinates(actor, logs, last_step)
         episode = Spans.between(logs.stops).owners()
+        self._weights = random.exponential(size=(MEMBERS, len(logs.stops)))  # a Bayesian bootstrap
+        self._stitch(episode, random)
+        self._offsets = self._corrections.offsets[:, :0]
+        if self._corrections.offsets.size and self._corrections.trust > _NO_TRUST:
+            self._offsets = self._corrections.offsets
+            self.coordinates.add_offsets(self._offsets[episode])
+            self._stitch(episode, random)
+
+    def _stitch(self, episode: np.ndarray, random: np.random.Generator) -> None:
+        """Find what is near what, and how outcomes change in between."""
+        logs, coordinates = self.evidence.rows, self.coordinates
         self._neighbours = Neighbours(coordinates.searched(coordinates.logged), episode)
-        weights = random.exponential(size=(MEMBERS, len(logs.stops)))  # the Bayesian bootstrap
-        self._sums = self._neighbours.weighted(weights)
+        self._sums = self._neighbours.weighted(self._weights)
 
         rows, others, distances = self._neighbours.apart()
         alike = distances[distances < _FARTHEST]
@@ -90,7 +100,7 @@ class Simulator:
 
         is_same = distances == 0
         pairs = rows[~is_same], others[~is_same]
-        self._corrections = Corrections(logs, actor.interface, coordinates, pairs, MEMBERS, random)
+        self._corrections = Corrections(logs, self._interface, coordinates, pairs, MEMBERS, random)
         # Where outcomes are random, a step that was logged once must not repeat itself for ever.
         ahead = (rows_of(logs.frames, self._corrections.frame[x] + 1) for x in (rows, others))
         differs = jax.tree.map(lambda x, y: (x != y).reshape(len(x), -1).any(-1), *ahead)
@@ -117,6 +127,11 @@ class Simulator:
     ) -> Played | None:
         evidence, random = self.evidence, np.random.default_rng([self._seed, 1])
         shares = random.dirichlet(np.ones(len(evidence.starts.horizon)), MEMBERS)
+        # A play has its own episode's offsets. If only some are evidence, it borrows theirs.
+        lender = np.arange(shares.shape[1]) % len(self._offsets)
+        if self._offsets.size and len(lender) != len(self._offsets):
+            shares *= self._weights[:, lender]
+            shares /= shares.sum(-1, keepdims=True)
         marks = (np.arange(plays) + random.random((MEMBERS, 1))) / plays  # an even sample by those
         start = np.concatenate(list(map(np.searchsorted, shares.cumsum(-1)[:, :-1], marks)))
         member = np.repeat(np.arange(MEMBERS), plays)
@@ -131,7 +146,7 @@ class Simulator:
             if (most_steps := most_steps - len(play)) < 0 and plays > _FEWEST_PLAYS:
                 return None
             action, memory = actor.act(now)
-            points = self.coordinates.of(now, action, time)
+            points = self.coordinates.of(now, action, time, self._offsets[lender[start[play]]])
             searched = self.coordinates.searched(points)
             row, distance, reliance = self._neighbours.draw(
                 searched, member[play], self._sums, self._unseen, random

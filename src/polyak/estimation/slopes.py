@@ -9,7 +9,7 @@ import itertools
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from polyak.estimation.coordinates import Points
 
@@ -17,7 +17,10 @@ Outcomes = Float[np.ndarray, "rows outcomes"]
 
 _FEATURES = 128  # of each kind: waves for what is smooth, and ramps for what has corners
 _LEAST_NOISE = 1e-6
-_WORTH_EXPLAINING = 0.002  # of an outcome's variance, for the past to be taken into account
+_WORTH_EXPLAINING = 0.002  # of an outcome's variance, for the past or an offset to count
+_SHORTEST_WITH_OFFSET = 5  # steps, on average
+_OFFSET_PRIOR = 0.1  # in steps. It lets what is constant in an episode, such as a goal, explain
+_CLEAR_OFFSET = 3.0  # times the variance that noise alone would give the episodes' mean errors
 
 
 class Inputs(NamedTuple):
@@ -37,16 +40,53 @@ class _Posterior(NamedTuple):
     noise: Float[np.ndarray, " outcomes"]
 
     @classmethod
-    def of(cls, gram: np.ndarray, moments: np.ndarray, scaled: Outcomes) -> Self:
+    def of(cls, gram: np.ndarray, moments: np.ndarray, total: np.ndarray, count: int) -> Self:
+        """From XᵀX, XᵀY and the sums of Y², over `count` rows."""
         strengths, axes = np.linalg.eigh(gram)
         strengths, moments = strengths.clip(0)[:, None], axes.T @ moments
-        total, noise = (scaled**2).sum(0), np.ones(scaled.shape[1])
+        noise = np.ones(len(total))
         for _ in range(8):  # MacKay's updates of each outcome's noise
             mean = moments / (strengths + noise)
             error = total - (mean * (2 * moments - strengths * mean)).sum(0)
-            free = len(scaled) - (strengths / (strengths + noise)).sum(0)
+            free = count - (strengths / (strengths + noise)).sum(0)
             noise = np.clip(error / np.maximum(free, 1e-3), _LEAST_NOISE, 1)
         return cls(axes, moments / (strengths + noise), noise / (strengths + noise), noise)
+
+
+class _Sums(NamedTuple):
+    """All that a regression needs of the rows. A row has `width` features, and then outcomes."""
+
+    products: Float[np.ndarray, "columns columns"]
+    of_episodes: Float[np.ndarray, "episodes columns"]
+    lengths: Int[np.ndarray, " episodes"]
+    width: int
+
+    def fit(self, past: int) -> _Posterior:
+        """With the last `past` features only if they clearly explain something: they add doubt."""
+        count = self.lengths.sum()
+        plain, whole = (self._posterior(self.products, self.width - x, count) for x in (past, 0))
+        by_chance = plain.noise * past * np.log(count) / count  # as in Schwarz's BIC
+        matters = plain.noise - whole.noise > np.maximum(by_chance, _WORTH_EXPLAINING)
+        return whole if matters.any() else plain
+
+    def offsets(self) -> Float[np.ndarray, "episodes hidden"]:
+        """Each episode's mean error, standardised, in the outcomes where episodes clearly differ.
+
+        This is a random-effects regression: its slopes come from the changes within episodes.
+        """
+        sums, lengths = self.of_episodes, self.lengths[:, None]
+        within = self.products - sums.T @ (sums / (lengths + _OFFSET_PRIOR))
+        fit = self._posterior(within, self.width, lengths.sum() - len(lengths))
+        features, outcomes = np.split(sums / lengths.clip(1), [self.width], -1)
+        errors = outcomes - features @ fit.axes @ fit.mean
+        spread = (lengths * errors**2).mean(0)
+        is_clear = spread > _CLEAR_OFFSET * fit.noise + _WORTH_EXPLAINING * lengths.mean()
+        errors = errors[:, is_clear & (errors.std(0) > 0)]
+        return (errors - errors.mean(0)) / errors.std(0)
+
+    def _posterior(self, products: np.ndarray, used: int, count: int) -> _Posterior:
+        moments, total = products[:used, self.width :], products.diagonal()[self.width :]
+        return _Posterior.of(products[:used, :used], moments, total, count)
 
 
 class Slopes:
@@ -56,6 +96,7 @@ class Slopes:
         self,
         inputs: Inputs,
         outcomes: Outcomes,
+        episode: Int[np.ndarray, " rows"],
         pairs: tuple[np.ndarray, np.ndarray],
         members: int,
         random: np.random.Generator,
@@ -71,7 +112,9 @@ class Slopes:
 
         spread = outcomes.std(0)
         scaled = (outcomes - outcomes.mean(0)) / np.where(spread > 0, spread, 1)
-        fit = self._fit(inputs, scaled)
+        sums = self._sums(inputs, scaled, episode)
+        fit = sums.fit(inputs.past.shape[1])
+        self.offsets = sums.offsets()
         self._used = len(fit.axes)
 
         # Noise does not repeat at a neighbour. An error that does is the regression's own.
@@ -96,19 +139,18 @@ class Slopes:
         each = zip(edges, self._weights, strict=True)
         return np.concatenate([change[start:stop] @ weights for (start, stop), weights in each])
 
-    def _fit(self, inputs: Inputs, scaled: Outcomes) -> _Posterior:
-        """With the past only if it clearly explains something, since it adds to the doubt."""
-        gram: np.ndarray = np.zeros(())
-        moments: np.ndarray = np.zeros(())
+    def _sums(self, inputs: Inputs, scaled: Outcomes, episode: np.ndarray) -> _Sums:
+        lengths, width = np.bincount(episode), self._features(inputs, slice(1)).shape[1]
+        if lengths.mean() < _SHORTEST_WITH_OFFSET:
+            episode, lengths = 0 * episode, lengths.sum(keepdims=True)
+        size = width + scaled.shape[1]
+        products, each = np.zeros((size, size)), np.zeros((len(lengths), size))
         for rows in np.array_split(np.arange(len(scaled)), len(scaled) // 4_096 + 1):
-            features = self._features(inputs, rows).astype(float)
-            gram, moments = gram + features.T @ features, moments + features.T @ scaled[rows]
-        extra = inputs.past.shape[1]
-        plain = _Posterior.of(gram[:-extra, :-extra], moments[:-extra], scaled)
-        whole = _Posterior.of(gram, moments, scaled)
-        by_chance = plain.noise * extra * np.log(len(scaled)) / len(scaled)  # as in Schwarz's BIC
-        matters = plain.noise - whole.noise > np.maximum(by_chance, _WORTH_EXPLAINING)
-        return whole if matters.any() else plain
+            both = np.hstack([self._features(inputs, rows), scaled[rows]], dtype=float)
+            present, firsts = np.unique(episode[rows], return_index=True)
+            products += both.T @ both
+            each[present] += np.add.reduceat(both, firsts)
+        return _Sums(products, each, lengths, width)
 
     def _features(
         self, inputs: Inputs, rows: np.ndarray | slice = slice(None)
