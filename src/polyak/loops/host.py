@@ -117,15 +117,11 @@ class HostLoop(Loop):
 
             with self.device.lent():
                 self._calling_back.run(program, take_step)
-        elif self.engine.algorithm.overlap:
-            # JAX runs the updates on another thread while the environments step. The next round
-            # queues behind them, so timing changes nothing.
+        elif (overlap := self.engine.algorithm.overlap) or self.hooks:
+            # With overlap, JAX runs the updates on another thread while the environments step.
+            # The next round queues behind them, so timing changes nothing.
             action, _ = self._run_before_updates(order)
             self._learn(int(order.batches))
-            self._action[...] = action
-        elif self.hooks:
-            self._run_before_updates(order)
-            self._learn(int(order.batches))
-            self._action[...], _ = self._run_after_updates(order)
+            self._action[...] = action if overlap else self._run_after_updates(order)[0]
         else:
             self._action[...], _ = self._run_rounds(order)

@@ -11,6 +11,7 @@ from typing import Self
 
 from polyak.core.errors import RunFolderError, SettingsError, warn
 from polyak.estimation.estimate import refusal_in
+from polyak.policy.policy import snapshot_of
 from polyak.runs.folder import RunFolder, new_folder
 from polyak.session.progress import in_notebook, say
 from polyak.training.run import Run, origin_of
@@ -34,8 +35,7 @@ class Outcome:
         """
         if self.stopped_by is None:
             for run in self.runs:
-                # The other processes of a job get a copy with no origin. Process 0 has warned.
-                if not (run._origin and run._origin.record.auto):
+                if not snapshot_of(run.policy).record.auto:
                     continue
                 if run.failure:
                     warn(f"The run with seed {run.seed} has failed. {run.failure}", stacklevel=3)
