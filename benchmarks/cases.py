@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-WARM_UP = 1_000
+WARM_UP, EPISODES = 1_000, 10
 CHEETAH = "HalfCheetah-v5"
 SHOP, MOTOR, ARM = (f"benchmarks/problems.py:{name}" for name in ("Shop", "motor", "Arm"))
 IMAGE_ONLY = "minigrid.wrappers:ImgObsWrapper"
@@ -77,10 +77,12 @@ class Task:
     """If it is not the task's name."""
     wrapper: str | None = None
     action_repeat: int = 1
+    episodes: int = EPISODES
+    """That score the final policy. It takes more where their returns differ widely."""
 
 
-def _control(name, seconds, target):
-    return {name: Task(seconds, target, env=f"dm_control/{name}-v0", action_repeat=2)}
+def _control(name, seconds, target, **others):
+    return {name: Task(seconds, target, env=f"dm_control/{name}-v0", action_repeat=2, **others)}
 
 
 TASKS = {
@@ -95,13 +97,13 @@ TASKS = {
     "MiniGrid-DoorKey-6x6-v0": Task(180, 0.9, wrapper=IMAGE_ONLY),
     "gymnax:Breakout-MinAtar": Task(180, 30),
     "A motor": Task(60, -1, env=MOTOR),
-    "A shop": Task(60, 550, env=SHOP),
+    "A shop": Task(60, 550, env=SHOP, episodes=100),
     "Swimmer-v5": Task(180, 300),
     **_control("cheetah-run", 180, 880),
     **_control("walker-run", 180, 780),
     **_control("cartpole-swingup_sparse", 300, 800),
-    **_control("finger-turn_hard", 300, 800),
-    **_control("hopper-stand", 300, 800),
+    **_control("finger-turn_hard", 300, 800, episodes=30),
+    **_control("hopper-stand", 300, 800, episodes=30),
     "BipedalWalker-v3": Task(120, 290),
     CHEETAH: Task(300, 9_500, with_peers=True, seeds=5),
     "Hopper-v5": Task(300, 3_500, with_peers=True),
@@ -113,9 +115,8 @@ TASKS = {
     "InvertedDoublePendulum-v5": Task(30, seeds=1),
     "MountainCar-v0": Task(30, seeds=1),
 }
-SEEDS = (101, 102, 103, 104, 105)
+SEEDS = (201, 202, 203, 204, 205)
 """Not used in tuning."""
-EPISODES = 10
 
 
 @dataclass(frozen=True)

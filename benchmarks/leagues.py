@@ -62,9 +62,8 @@ _DQN |= {"epsilon_end": 0.02, "epsilon_steps": 30_000}
 _CONTINUOUS = {
     "auto": AUTO,
     "no challengers": AUTO | {"challengers": []},
-    "fewer, larger updates": AUTO
-    | {"hidden": [128, 128], "batch_size": 128, "updates_per_step": 0.3},
-    "more updates": AUTO | {"updates_per_step": 2},
+    "more, smaller updates": AUTO | {"hidden": [64, 64], "batch_size": 64, "updates_per_step": 1.5},
+    "wider critics": AUTO | {"hidden": [256, 256], "updates_per_step": 0.25},
     "a constant rate": AUTO | {"decay_steps": None},
     "less entropy": AUTO | {"entropy_per_dimension": -1.5},
     "a longer horizon": AUTO | {"gamma": 0.997},

@@ -24,7 +24,7 @@ from cases import CASES, SEEDS, TASKS
 HERE = Path(__file__).parent
 RESULTS = HERE / "results.json"
 REPEATS, CURVE_POINTS = 3, 20
-ONE_CORE, WRITING = "one-core", threading.Lock()
+WRITING = threading.Lock()
 BUILDS = {
     "polyak": {"POLYAK_KERNELS": "on"},
     "avx2": {"POLYAK_KERNELS": "avx2", "XLA_FLAGS": "--xla_cpu_max_isa=AVX2"},
@@ -144,18 +144,17 @@ def cells(pythons):
             if seed in SEEDS[: task.seeds]:
                 yield f"returns/{env}/{seed}", partial(returns, env, ours, "returns", env, seed)
         if seed == SEEDS[0]:
-            yield from one_core_cells(pythons, seed)
+            yield from peer_cells(pythons, seed)
 
 
-def one_core_cells(pythons, seed):
+def peer_cells(pythons, seed):
     peer = partial(run, pythons.peers, HERE / "peers.py", "returns")
     for env in (env for env, task in TASKS.items() if task.with_peers):
-        jobs = {"polyak-auto": partial(ours, "returns")}
+        jobs = {"rltools": partial(on_its_own, "rltools", pythons, "returns")}
         for library, recipe in itertools.product(("sb3", "sbx"), ("defaults", "auto")):
             jobs[f"{library}-{recipe}"] = partial(peer, library, recipe)
-        jobs["rltools"] = partial(on_its_own, "rltools", pythons, "returns")
         for who, job in jobs.items():
-            yield f"{ONE_CORE}/{env}/{who}", partial(returns, env, job, env, seed)
+            yield f"returns/{env}/{who}", partial(returns, env, job, env, seed)
 
 
 def on_each_core(jobs):
@@ -205,7 +204,7 @@ def main():
         if any(part in name for part in arguments.only or [""])
         and (arguments.again or name not in read())
     ]
-    for shared, jobs in itertools.groupby(wanted, lambda job: job[0].startswith(ONE_CORE)):
+    for shared, jobs in itertools.groupby(wanted, lambda job: job[0].startswith("returns/")):
         if shared:
             on_each_core(jobs)
         else:

@@ -86,13 +86,12 @@ def command(*arguments):
     return subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout
 
 
-def outcome(folder, axis, metric, flags=()):
+def outcome(folder, axis, metric, flags=(), episodes=EPISODES):
     """A run's final policy on fresh episodes, and the curve of one metric of its log."""
     lines = [json.loads(x) for x in Path(folder, "metrics.jsonl").read_text().splitlines()]
+    scored = json.loads(command("eval", folder, *flags, "--episodes", episodes, "--json"))
     return {
-        "return": json.loads(command("eval", folder, *flags, "--episodes", EPISODES, "--json"))[
-            "mean"
-        ],
+        "return": scored["mean"],
         "steps": lines[-1]["step"],
         "curve": [(line[axis], round(line[metric], 2)) for line in lines if metric in line],
     }
@@ -106,7 +105,7 @@ def returns(name, seed):
         wrapper = ["--wrapper", task.wrapper] if task.wrapper else []
         env = task.env or name
         command("train", "auto", env, *flags, *wrapper, "--action-repeat", task.action_repeat)
-        return outcome(out, "seconds", "return", [*wrapper, "--env", env])
+        return outcome(out, "seconds", "return", [*wrapper, "--env", env], task.episodes)
 
 
 def matrix_rate(clock=time.perf_counter):

@@ -53,5 +53,5 @@ def beside_papers(runs, path):
 def headline(cell, path):
     with panels(path, 1, (7, 2.2)) as (axes,):
         axes.plot(*zip(*cell["curve"], strict=True))
-        axes.set(xlabel="seconds, on two CPU cores", ylabel="training return", xlim=0, ylim=0)
+        axes.set(xlabel="seconds, on one CPU core", ylabel="training return", xlim=0, ylim=0)
         axes.set_title("polyak train auto Hopper-v5 --max-seconds 300", family="monospace", size=10)

@@ -7,7 +7,7 @@ import re
 from statistics import median
 
 from cases import CASES, PAPERS, SEEDS, TASKS
-from measure import BUILDS, HERE, ONE_CORE, read
+from measure import BUILDS, HERE, read
 
 DOCS = HERE.parent / "docs"
 PAGES = (DOCS / "performance.md", DOCS / "results.md")
@@ -21,7 +21,7 @@ LIBRARIES = {
     "earlier": "Last release",
 }
 RUNS = {
-    "polyak-auto": "Polyak auto",
+    SEEDS[0]: "Polyak auto",
     "sb3-defaults": "SB3, defaults",
     "sb3-auto": "SB3, tuned",
     "sbx-defaults": "SBX, defaults",
@@ -121,7 +121,7 @@ def paper_rows(results):
 def compared(results):
     """For each task that the peers run, each one's cell or None."""
     envs = [env for env, task in TASKS.items() if task.with_peers]
-    return {e: {who: results.get(f"{ONE_CORE}/{e}/{who}") for who in RUNS} for e in envs}
+    return {e: {who: results.get(f"returns/{e}/{who}") for who in RUNS} for e in envs}
 
 
 def peer_rows(results):
@@ -171,7 +171,5 @@ if __name__ == "__main__":
     for path in PAGES:
         path.write_text(page(path, read()), encoding="utf-8")
     plots.beside_papers({name: reproductions(read(), name) for name in PAPERS}, DOCS / "papers.svg")
-    if any(key.startswith(ONE_CORE) for key in read()):
-        plots.beside_peers(compared(read()), RUNS, DOCS / "returns.svg")
-    if hopper := read().get(f"returns/Hopper-v5/{SEEDS[0]}"):
-        plots.headline(hopper, DOCS / "hopper.svg")
+    plots.beside_peers(compared(read()), RUNS, DOCS / "returns.svg")
+    plots.headline(read()[f"returns/Hopper-v5/{SEEDS[0]}"], DOCS / "hopper.svg")
