@@ -24,9 +24,9 @@ Values = dict[str, Any]
 KINDS: tuple[type[Algorithm], ...] = (CrossQ, SAC, DoubleDQN, BranchingDQN)
 _NOT_FOR_TUNING = ("bc", "iql", "cql", "td3-bc", "tandem")  # all but the last imitate their data
 _LARGEST_BOARD = 15  # cells a side. Larger images have deeper and dearer convolutions
-_MOST_FOR_NARROW = 32  # inputs, for a layer of 64 units
 _HORIZONS_IN_EPISODE, _SHORTEST_HORIZON, _USUAL_HORIZON = 5, 20, 100
 _SHORTEST_IN_GAME = 10  # there the moves of the others blur a long horizon
+_HORIZONS_IN_BOARD_GAME, _SHORTEST_ON_BOARD = 4, 2.5
 _ONE_STEP: Values = {"n_step": 1, "n_step_decay": None}
 
 
@@ -66,6 +66,11 @@ class Situation:
     def is_continuous(self) -> bool:
         """Whether the algorithm has an actor."""
         return self.spec.action_kind not in ("discrete", "branching")
+
+    @property
+    def has_board(self) -> bool:
+        """Whether it makes choices from small images."""
+        return bool(self.spec.images) and not (self.has_large_images or self.is_continuous)
 
     @property
     def has_large_images(self) -> bool:
@@ -129,6 +134,13 @@ def _self_play(run: Situation) -> Values:
     }
 
 
+def _quick_wins(run: Situation) -> Values:
+    """A discount does not change who wins. A strong one makes threats stand out."""
+    horizon = (run.seen.length or _USUAL_HORIZON) / _HORIZONS_IN_BOARD_GAME
+    gamma = round(1 - 1 / min(max(horizon, _SHORTEST_ON_BOARD), _USUAL_HORIZON), 3)
+    return {"gamma": gamma, "hidden": (256, 128), "updates_per_step": 0.5}
+
+
 def _challengers(run: Situation) -> Values:
     """The likeliest cure comes first."""
     kinds = ["settled", "longer"] if run.seen.terminates else ["longer", "settled"]
@@ -144,6 +156,9 @@ TABLE = (
             "num_envs": 4,
             "overlap": True,
             "learning_starts": 5_000,
+            "hidden": (128, 128),
+            "batch_size": 128,
+            "early_updates": 4_000,
             "learning_rate": 1e-3,
             "decay_steps": 500_000,
             "final_rate_fraction": 0.1,
@@ -161,9 +176,8 @@ TABLE = (
     Row(
         lambda run: run.is_continuous,
         {
-            "hidden": (64, 64),
             "actor_hidden": (64, 64),
-            "batch_size": 64,
+            "updates_per_step": 0.3,
             "n_step_decay": 20_000,
             "critic_atoms": 32,
             "scale_by_return": True,
@@ -181,15 +195,16 @@ TABLE = (
     Row(
         lambda run: not run.is_continuous,
         {
-            "hidden": (128, 128),
-            "batch_size": 128,
             "updates_per_step": 0.25,
-            "early_updates": 4_000,
             "normalize_rewards": True,
             "dueling": True,
             "epsilon_end": 0.02,
             "epsilon_steps": 15_000,
         },
+    ),
+    Row(  # A board keeps showing new positions, and old multi-step returns mislead about those.
+        lambda run: run.has_board and not (run.seen.is_sparse or run.is_game),
+        {"updates_per_step": 0.5, "epsilon_end": 0.05, "n_step_decay": 3_000},
     ),
     # Independent actions cancel out. But on a board, a held one only spins or pushes at a wall.
     Row(
@@ -198,18 +213,13 @@ TABLE = (
     ),
     Row(
         lambda run: run.is_continuous and run.seen.has_spikes,
-        {"damp_sparse": True, "entropy_per_dimension": -1.0},
+        {"damp_sparse": True},
         "Many inputs are mostly 0, so they are scaled by their spikes.",
     ),
     Row(
         lambda run: run.is_continuous and not run.seen.terminates,
-        {"num_critics": 1, "updates_per_step": 1.5, "recency": 1.0, "n_step_decay": 1_000},
+        {"num_critics": 1, "updates_per_step": 0.6, "early_updates": 0},
         "No episode terminated, so one critic with no pessimism will do.",
-    ),
-    Row(
-        lambda run: run.is_continuous and run.spec.features > _MOST_FOR_NARROW,
-        {"hidden": (128, 128), "batch_size": 128, "updates_per_step": 0.5},
-        "There are many inputs, so the critics are wider, and are updated less often.",
     ),
     Row(
         lambda run: run.is_continuous and run.survey and run.seen.terminates,
@@ -229,7 +239,7 @@ TABLE = (
     ),
     Row(
         lambda run: run.is_continuous and run.seen.is_sparse,
-        {"n_step": 3, "n_step_decay": 20_000, "noise_repeat": 16},
+        {"n_step": 3, "n_step_decay": None, "noise_repeat": 16, "updates_per_step": 1.0},
         "The reward is sparse, so exploration is bolder, and returns sum several steps.",
     ),
     Row(
@@ -251,7 +261,11 @@ TABLE = (
     Row(lambda run: run.plays_trials, _challengers),
     Row(
         lambda run: run.is_game and not run.is_continuous,
-        {"num_envs": 8, "warm_up_hold": 1, "updates_per_step": 0.5, "epsilon_end": 0.05},
+        {"num_envs": 8, "warm_up_hold": 1, "epsilon_end": 0.05},
+    ),
+    Row(  # The others' random moves blur a multi-step return, and a step of all agents is dear.
+        lambda run: run.is_game and not (run.takes_turns or run.is_continuous),
+        {"updates_per_step": 1.0, "n_step_decay": 2_000},
     ),
     Row(
         lambda run: run.takes_turns and not run.is_continuous,
@@ -259,11 +273,16 @@ TABLE = (
         "The agents take turns, so they keep exploring, to meet the moves of other opponents.",
     ),
     Row(
+        lambda run: run.takes_turns and run.has_board,
+        _quick_wins,
+        "It is a board game, so it looks only a few moves ahead, with a wider network.",
+    ),
+    Row(
         lambda run: run.seen.is_faint,
         {"normalize_pixels": True, "damp_sparse": True},
         "An image uses little of its range, so each pixel is standardised.",
     ),
-    Row(lambda run: run.spec.images and not run.is_continuous, {"batch_size": 64}),
+    Row(lambda run: run.has_board, {"batch_size": 64}),
     Row(
         lambda run: run.has_large_images,
         {"hidden": (256,), "batch_size": 32, "updates_per_step": 0.25, "learning_rate": 3e-4}
