@@ -221,6 +221,10 @@ TABLE = (
         {"num_critics": 1, "updates_per_step": 0.6, "early_updates": 0},
         "No episode terminated, so one critic with no pessimism will do.",
     ),
+    Row(  # Less noise makes a quicker gait, where there is no fall to learn to recover from.
+        lambda run: run.is_continuous and not (run.seen.terminates or run.seen.is_sparse),
+        {"entropy_per_dimension": -1.0},
+    ),
     Row(
         lambda run: run.is_continuous and run.survey and run.seen.terminates,
         {},
