@@ -1,5 +1,6 @@
 """Logs of four tasks, each with its logger, a poor policy, and a way to find a true return."""
 
+import functools
 import importlib.metadata
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,8 +20,9 @@ class Case(NamedTuple):
     true_return: Callable
 
 
-def played(env, episodes):
-    return lambda policy: polyak.evaluate(policy, env, episodes=episodes).mean
+def played(env):
+    """On far more episodes than were logged. Or the truth would be less sure than an estimate."""
+    return functools.cache(lambda policy: polyak.evaluate(policy, env, episodes=1_000).mean)
 
 
 def tank(seed):
@@ -29,7 +31,7 @@ def tank(seed):
     def rule(obs):
         return np.clip(-obs, -1, 1)
 
-    return Case(logged(Tank(), rule, 60, seed), rule, np.zeros_like, played(Tank, 300))
+    return Case(logged(Tank(), rule, 60, seed), rule, np.zeros_like, played(Tank))
 
 
 def pendulum(seed):
@@ -40,7 +42,7 @@ def pendulum(seed):
         return random.uniform(-2, 2, 1).astype(np.float32)
 
     data = logged(env, logger, 100, seed)
-    return Case(data, logger, lambda obs: [0.0], played("Pendulum-v1", 200))
+    return Case(data, logger, lambda obs: [0.0], played("Pendulum-v1"))
 
 
 class Sepsis(gymnasium.Env):
@@ -103,4 +105,4 @@ def sepsis(seed):
 def hopper(policy):
     """100,000 steps of a partly trained policy. The poor one pushes half as hard."""
     data = logged(gymnasium.make("Hopper-v5"), policy.act, 10_000, steps=100_000)
-    return Case(data, policy, lambda obs: policy.act(obs) / 2, played("Hopper-v5", 50))
+    return Case(data, policy, lambda obs: policy.act(obs) / 2, played("Hopper-v5"))

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 import polyak
 from polyak.api import estimating
 from polyak.datasets.spans import Outline, Spans
+from polyak.estimation.unit_vectors import UnitVectors
 from tests.fixtures.shared import command
 from tests.support.envs import Count, Drift
 from tests.support.logs import Tank, logged
@@ -191,6 +192,34 @@ def test_a_bias_that_differs_by_episode_stays_with_each_play():
     true = polyak.evaluate(rule(0.5), Biased, episodes=1_000).mean
     assert_holds(result, true, within=8)
     assert result.gain[1] < 0
+
+
+def test_columns_that_make_a_unit_vector_are_found_and_no_others():
+    random = np.random.default_rng(0)
+    angle, turn = random.uniform(-3, 3, (200, 1)), random.normal(size=(200, 4))
+    turn /= np.linalg.norm(turn, axis=-1, keepdims=True)
+    flags, still = np.eye(2)[random.integers(2, size=200)], random.normal([0, 1], 1e-3, (200, 2))
+    columns = np.hstack([np.cos(angle), angle / 3, np.sin(angle), turn, flags, still]).round(3)
+    vectors = UnitVectors(columns)
+    assert vectors.groups == [[0, 2], [3, 4, 5, 6]]
+    expected = columns * [1, 2, 1, 1, 1, 1, 1, 2, 2, 2, 2]
+    np.testing.assert_allclose(vectors.restored(2 * columns), expected, atol=2e-3)
+
+
+@pytest.mark.long
+def test_a_play_does_not_drift_off_the_circle_of_an_angle(monkeypatch):
+    def swing_up(obs):
+        cos, sin, speed = obs
+        lack = 1 - cos - speed**2 / 30
+        torque = -10 * np.arctan2(sin, cos) - 2 * speed if cos > 0.85 else 8 * lack * speed + 0.01
+        return np.float32([torque]).clip(-2, 2)
+
+    monkeypatch.setattr(estimating, "STEPS", 50_000)
+    env, random = gymnasium.make("Pendulum-v1"), np.random.default_rng(2)
+    data = logged(env, lambda obs: np.float32(random.uniform(-2, 2, 1)), 100, 2)
+    true = polyak.evaluate(swing_up, "Pendulum-v1", episodes=100).mean
+    for seed in range(3):  # each draws other features for the regression
+        assert_holds(polyak.estimate(swing_up, data, seed=seed), true, within=120)
 
 
 @pytest.mark.long

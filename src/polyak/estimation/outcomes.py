@@ -12,6 +12,7 @@ from polyak.envs.interface import Interface
 from polyak.estimation.actors import rows_of
 from polyak.estimation.coordinates import Coordinates, Points
 from polyak.estimation.slopes import Inputs, Slopes
+from polyak.estimation.unit_vectors import UnitVectors
 
 _DECAYS = np.array([0, 0.5, 0.8], np.float32)[None, :, None]
 _TOLERABLE_MISFIT, _COMPOUNDING = 0.004, 20  # with much more, errors add up over that many steps
@@ -49,7 +50,7 @@ class Corrections:
         numbers = self._numbers(logs.frames)
         self._is_whole = (numbers == numbers.round()).all(0)
         """A count or a flag stays one, though a table gives it as a float."""
-        self._limits = self._limits_of(numbers)
+        self._limits, self._unit_vectors = self._limits_of(numbers), UnitVectors(numbers)
         changes = numbers[self.frame + 1] - numbers[self.frame]
         outcomes = np.concatenate([changes, logs.rewards[:, None]], -1)
         pairs = rows_of(pairs, is_smooth[pairs[0]] & is_smooth[pairs[1]])
@@ -92,7 +93,7 @@ class Corrections:
         reward[fix] += self.trust * (more[:, -1] + self._doubt(logged.point, points, member[fix]))
         before, after = (self._numbers(rows_of(logs.frames, self.frame[row] + x)) for x in (0, 1))
         offset = self._numbers(newest) - before + more[:, :-1]
-        numbers = np.clip(after + self.trust * offset, *self._limits)
+        numbers = np.clip(self._unit_vectors.restored(after + self.trust * offset), *self._limits)
         numbers = np.where(self._is_whole, numbers.round(), numbers)
         for array in self._moving(frame):
             own, numbers = np.split(numbers, [array[0].size], -1)
