@@ -54,6 +54,7 @@ SITUATIONS = [
     seen(time_limit=30, useful_actions=([-1] * 3, [-0.9] * 3)),
     seen(terminates=True, has_spikes=True),
     seen(terminates=True, is_quitting_cheap=True),
+    seen(terminates=True, has_crashes=True),
     seen(is_sparse=True, has_goals=True),
     {"hardware": True},
     {"starts_trained": True},

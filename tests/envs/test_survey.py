@@ -95,8 +95,10 @@ def test_a_reward_is_not_sparse_merely_because_doing_nothing_earns_nothing():
 
 
 def test_quitting_is_cheap_only_if_a_short_life_costs_as_much():
-    cheap = [survey_of(partial(Fuse, wage)).is_quitting_cheap for wage in (-0.3, -0.01, 1.0)]
-    assert cheap == [True, False, False]
+    found = [survey_of(partial(Fuse, wage)) for wage in (-0.3, -0.01, 1.0)]
+    assert [x.is_quitting_cheap for x in found] == [True, False, False]
+    assert all(x.has_crashes for x in found)
+    assert not survey_of("CartPole-v1").has_crashes
 
 
 def test_a_reward_that_only_charges_for_actions_is_sparse_and_one_for_staying_alive_is_not():

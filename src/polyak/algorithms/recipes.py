@@ -241,6 +241,12 @@ TABLE = (
         "Ending an episode costs less than playing it badly, so it looks only 10 steps ahead, "
         "and explores gently.",
     ),
+    Row(  # A lander that first learns to avoid the ground hovers for ever.
+        lambda run: run.is_continuous and run.seen.has_crashes and not run.seen.is_quitting_cheap,
+        {"initial_alpha": 0.1, "entropy_per_dimension": -1.0, "recency": 1.0}
+        | {"n_step": 5, "n_step_decay": 50_000},
+        "A crash is penalised, so it explores more at first, and returns sum more steps.",
+    ),
     Row(
         lambda run: run.is_continuous and run.seen.is_sparse,
         {"n_step": 3, "n_step_decay": None, "noise_repeat": 16, "updates_per_step": 1.0},

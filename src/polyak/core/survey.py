@@ -14,7 +14,8 @@ class Survey:
         time_limit: The length at which an episode was truncated, or None if none was.
         terminates: Whether an episode terminated.
         is_sparse: Whether the reward hardly ever says that one state is better than another.
-        is_quitting_cheap: Whether terminating is penalised, and yet costs less than going on.
+        has_crashes: Whether terminating is penalised.
+        is_quitting_cheap: Whether it is, and yet costs less than going on.
         has_rare_inputs: Whether some input hardly ever changes, as an alarm does.
         has_spikes: Whether many observed numbers are 0 on most steps, as contact forces are.
         is_faint: Whether an image keeps to a small part of its bounds.
@@ -30,6 +31,7 @@ class Survey:
     time_limit: int | None = None
     terminates: bool = False
     is_sparse: bool = False
+    has_crashes: bool = False
     is_quitting_cheap: bool = False
     has_rare_inputs: bool = False
     has_spikes: bool = False

@@ -62,6 +62,7 @@ def survey(
     spiky = [x for x in numbers if np.median(abs(x)) == 0 and len(set(x)) > 2]
     has_categories = bool(_of_kind("categories", envs, played))
     images = _of_kind("image", envs, played)
+    penalty, going_on = _crash_penalty(played), played.reward[~played.terminated]
     return Survey(
         steps=player.steps,
         returns=[float(x.sum()) for x in np.split(played.reward, ends)[:-1]],
@@ -69,7 +70,8 @@ def survey(
         time_limit=max(lengths[~is_terminal].tolist(), default=None),
         terminates=bool(is_terminal.any()),
         is_sparse=bool(is_flat and 2 * is_terminal.sum() <= len(ends)),
-        is_quitting_cheap=_is_quitting_cheap(played),
+        has_crashes=penalty is not None,
+        is_quitting_cheap=penalty is not None and bool(_CHEAP * going_on.mean() < penalty),
         has_rare_inputs=has_categories or any(map(_has_usual_value, numbers)),
         has_spikes=len(spiky) >= _MANY_SPIKY,
         is_faint=any(_spread(x) < _FAINT * np.ptp(part.bounds) for part, x in images),
@@ -208,12 +210,13 @@ def _has_usual_value(values: np.ndarray) -> bool:
     return bool(np.unique(values, return_counts=True)[1].max() >= _USUAL * len(values))
 
 
-def _is_quitting_cheap(played: _Played) -> bool:
+def _crash_penalty(played: _Played) -> float | None:
+    """The usual reward for terminating, if that is negative and far below the others."""
     last, others = played.reward[played.terminated], played.reward[~played.terminated]
     if not (len(last) and len(others)):
-        return False
-    penalty, usual = np.median(last), others.mean()
-    return bool(_CHEAP * usual < penalty < usual - _PENALTY * others.std())
+        return None
+    penalty = float(np.median(last))
+    return penalty if penalty < min(others.mean() - _PENALTY * others.std(), 0) else None
 
 
 def _of_kind(kind: str, envs: HostEnvs | JaxEnv, played: _Played) -> list[tuple[Part, np.ndarray]]:
