@@ -126,13 +126,15 @@ def compared(results):
 
 def peer_rows(results):
     for env, cells in compared(results).items():
-        if any(cells.values()):
-            yield [env, *(f"{cell['return']:,.0f}" if cell else "" for cell in cells.values())]
+        ours, *theirs = cells.values()
+        for label, cell in zip(list(RUNS.values())[1:], theirs, strict=True):
+            if ours and cell:
+                yield [env, label, figure(cell["return"]), figure(ours["return"])]
 
 
 TABLES = {
     "auto": (["Task", "Seconds", "Target", "Each seed's return", "Median steps"], auto_rows),
-    "peers": (["Task", *RUNS.values()], peer_rows),
+    "peers": (["Task", "Peer", "Its return", "`auto`'s, with that seed"], peer_rows),
     "throughput": (
         ["Case", "Polyak", "AVX2", "Kernels off", "Peers", "Ratio", "Start-up", "MB"],
         speed_rows,
