@@ -93,7 +93,7 @@ def auto_rows(results):
             yield [
                 env,
                 str(task.seconds),
-                "held back" if task.target is None else f"{task.target:,}",
+                "none" if task.target is None else f"{task.target:,}",
                 "; ".join(figure(cell["return"]) for cell in cells),
                 f"{round(median(cell['steps'] for cell in cells), -3):,.0f}",
             ]

@@ -21,6 +21,7 @@ _WORTH_EXPLAINING = 0.002  # of an outcome's variance, for the past or an offset
 _SHORTEST_WITH_OFFSET = 5  # steps, on average
 _OFFSET_PRIOR = 0.1  # in steps. It lets what is constant in an episode, such as a goal, explain
 _CLEAR_OFFSET = 3.0  # times the variance that noise alone would give the episodes' mean errors
+_BETTER_FIT = 1.03  # the noise without offsets, over that with them
 
 
 class Inputs(NamedTuple):
@@ -81,6 +82,9 @@ class _Sums(NamedTuple):
         errors = outcomes - features @ fit.axes @ fit.mean
         spread = (lengths * errors**2).mean(0)
         is_clear = spread > _CLEAR_OFFSET * fit.noise + _WORTH_EXPLAINING * lengths.mean()
+        # With a lag, such slopes are biased and make up offsets. Real ones also improve the fit.
+        pooled = self._posterior(self.products, self.width, lengths.sum())
+        is_clear &= pooled.noise > _BETTER_FIT * fit.noise
         errors = errors[:, is_clear & (errors.std(0) > 0)]
         return (errors - errors.mean(0)) / errors.std(0)
 
