@@ -19,7 +19,8 @@ NAMES = [
 PLAIN_ERRORS = {
     "bootstrapped-dqn": {"keep_probability": 1},  # a head that skips a row reports no error
     "munchausen-dqn": {"munchausen_factor": 0},  # its bonus is added to the reward
-    "td3-bc": {"normalize_observations": False},  # an update first moves the statistics
+    # An update first moves the statistics.
+    **{name: {"normalize_observations": False} for name in ("td3-bc", "bc", "iql", "cql")},
 }
 # The first two report a divergence between distributions. In the others, Q in an update depends on
 # the whole batch. tests/agents has their formulas.
@@ -46,7 +47,10 @@ def arrays(learner, **changes):
 
 @pytest.fixture(scope="module", params=NAMES)
 def learner(request):
-    return new_learner(request.param, **PLAIN_ERRORS.get(request.param, {}))
+    """Its errors are in the units of the rewards."""
+    return new_learner(
+        request.param, normalize_rewards=False, **PLAIN_ERRORS.get(request.param, {})
+    )
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,7 @@ def eager(name, steps, **settings):
         "decay_steps": steps,
         "final_rate_fraction": 0,  # or the last steps of Adam leave their jitter in the values
         "alpha": 0,
+        "conservatism": 0,  # it shifts the values on purpose
         "epsilon_start": 1.0,
         "epsilon_end": 1.0,
         "v_min": -3,

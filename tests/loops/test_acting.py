@@ -70,7 +70,8 @@ def test_the_best_action_is_reached_in_a_box_with_unlike_bounds(run):
 )
 def test_every_continuous_algorithm_reaches_the_best_action(name):
     sizes = {"hidden": (32, 32), "batch_size": 32, "buffer_size": 3000, "learning_starts": 500}
-    algorithm = eager(name, 3000, activation="silu", **sizes)
+    # td3-bc weighs Q by 1 / |Q|. With these rewards as they are, Q outweighs the stored actions.
+    algorithm = eager(name, 3000, activation="silu", normalize_rewards=False, **sizes)
     policy = polyak.train(algorithm, Bandit, steps=3000).policy
     np.testing.assert_allclose((policy.act(START) - BEST) / RADIUS, 0, atol=0.1)
 

@@ -89,7 +89,8 @@ def test_an_episode_that_a_resume_cuts_short_is_truncated(counted):
 def test_the_target_of_a_terminal_step_is_its_reward_whatever_is_observed(name):
     last = {"obs": [np.nan, np.inf], "reward": 2.0, "terminated": True}
     env = Scripted(last, actions=action_space(is_continuous(name)))
-    plain = {"scale_by_return": False, "munchausen_factor": 0}  # both change the reward
+    # These change the reward.
+    plain = {"scale_by_return": False, "normalize_rewards": False, "munchausen_factor": 0}
     plain |= {"critic_atoms": 11} if name == "xqc" else {}  # so that 2 is exactly an atom
     plain = {setting: value for setting, value in plain.items() if has(name, setting)}
     run = polyak.train(tiny(name, normalize_observations=True, **plain), env, steps=20)
